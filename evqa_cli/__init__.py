@@ -1,0 +1,1 @@
+"""The `evqa` command."""

@@ -1,0 +1,27 @@
+"""The one record type that every data set layout is read into."""
+
+from dataclasses import dataclass, field
+from typing import NotRequired, TypedDict
+
+
+class Evidence(TypedDict):
+    """A box on a phrase: `[x0, y0, x1, y1]` in pixels of the upright photo. `span` indexes the rationale."""
+
+    phrase: str
+    box: list[float]
+    span: NotRequired[list[int]]
+    score: NotRequired[float]
+
+
+@dataclass(slots=True)
+class Record:
+    """A question about a photo, with whatever references its data set has."""
+
+    id: str
+    question: str
+    image: str | None = None  # an absolute path or a URL; None where the photo is absent and not required
+    image_name: str = ""  # as the data file wrote it, so that outputs carry no local paths
+    answers: list[str] = field(default_factory=list)  # one for each annotator
+    rationales: list[str] = field(default_factory=list)
+    evidence: list[Evidence] | None = None  # for rationales[0]. None: not annotated; []: nothing should be boxed
+    source: str = ""  # the data file, for messages
