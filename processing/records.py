@@ -25,3 +25,9 @@ class Record:
     rationales: list[str] = field(default_factory=list)
     evidence: list[Evidence] | None = None  # for rationales[0]. None: not annotated; []: nothing should be boxed
     source: str = ""  # the data file, for messages
+    layout: str = ""  # "a-okvqa", "vqa-x", "gqa-rex"...: decides the scoring protocol
+    answer_type: str | None = None  # VQA's "yes/no", "number" or "other"
+    answer_scores: dict[str, float] | None = None  # e-ViL's soft labels
+    choices: list[str] = field(default_factory=list)
+    correct_choice: str | None = None
+    difficult: bool = False  # A-OKVQA leaves these out of direct-answer accuracy
