@@ -1,7 +1,7 @@
 """The one record type that every data set layout is read into."""
 
 from dataclasses import dataclass, field
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 
 class Evidence(TypedDict):
@@ -31,3 +31,21 @@ class Record:
     choices: list[str] = field(default_factory=list)
     correct_choice: str | None = None
     difficult: bool = False  # A-OKVQA leaves these out of direct-answer accuracy
+
+    def to_json(self) -> dict[str, Any]:
+        """This project's JSON Lines form, without empty fields. `image` is the name that the data file gave."""
+        fields = {
+            "id": self.id,
+            "image": self.image_name,
+            "question": self.question,
+            "answers": self.answers,
+            "rationales": self.rationales,
+            "answer_type": self.answer_type,
+            "answer_scores": self.answer_scores,
+            "choices": self.choices,
+            "correct_choice": self.correct_choice,
+            "difficult": self.difficult,
+            "layout": self.layout if self.layout != "evqa" else None,
+        }
+        row = {name: value for name, value in fields.items() if value}
+        return row if self.evidence is None else {**row, "evidence": self.evidence}

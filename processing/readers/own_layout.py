@@ -1,0 +1,57 @@
+"""This project's layout, which is also that of users' own tables."""
+
+from typing import Any
+
+from ..records import Record
+from . import values
+from .columns import Columns, plain
+from .photos import photo_name
+from .published import PUBLISHED
+
+
+def own_record(row: dict[str, Any], references: bool, columns: Columns) -> Record:
+    picked = columns.pick(row)
+    if "question" not in picked:
+        hint = "" if columns.has_question(row) else f" (the record has: {', '.join(row)}); see --columns"
+        raise ValueError(f"{columns.name_of('question')!r} is missing or empty{hint}")
+
+    def text(field: str) -> str:
+        return values.text(picked[field][1], picked[field][0]) if field in picked else ""
+
+    record = Record(id=text("id"), question=text("question"), layout="evqa")
+    if "image" in picked:
+        record.image_name = photo_name(picked["image"][1])
+    if "choices" in picked:
+        record.choices = _several(*picked["choices"], unclear=",;")
+    if "layout" in picked and str(picked["layout"][1]) in PUBLISHED:  # a converted data set keeps its scoring rule
+        record.layout = picked["layout"][1]
+    if not references:
+        return record
+    if "answers" in picked:
+        record.answers = _several(*picked["answers"], unclear=",;\n")
+    trimmed = 0
+    if "rationales" in picked:
+        record.rationales = _several(*picked["rationales"])
+        written = picked["rationales"][1]
+        first = str(written[0] if isinstance(written, list) and written else written)
+        trimmed = len(first) - len(first.lstrip())
+    if "evidence" in picked:
+        record.evidence = values.evidence(picked["evidence"][1], "".join(record.rationales[:1]), trimmed)
+    if "answer_scores" in picked:
+        record.answer_scores = values.scores(picked["answer_scores"][1], "answer_scores")
+    if "difficult" in picked:
+        record.difficult = values.flag(picked["difficult"][1], "difficult")
+    record.answer_type = text("answer_type").casefold() or None
+    record.correct_choice = text("correct_choice") or None
+    return record
+
+
+def _several(column: str, value: Any, unclear: str = "") -> list[str]:
+    """Under a plural heading, "|" parts the texts. Marks in `unclear` might part them, or be part of one."""
+    if isinstance(value, str) and not value.lstrip().startswith("[") and plain(column).endswith("s"):
+        if "|" not in value and any(mark in value.strip() for mark in unclear):
+            raise ValueError(
+                f"{column!r} is {value!r}, which may be one text or several; part several with |, or write a JSON list"
+            )
+        value = value.split("|")
+    return values.texts(value, column)

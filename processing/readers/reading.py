@@ -1,0 +1,157 @@
+"""The one way in: any source to checked records."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ..records import Record
+from .columns import Columns
+from .files import RepeatedKeys, repeated_key
+from .layouts import LAYOUTS, Converter, converter
+from .photos import CachedPhoto, PhotoFinder
+from .published import recognise
+from .sources import source_rows
+from .values import is_blank
+
+PROBLEMS_SHOWN = 5
+PathLike = str | Path
+
+
+@dataclass
+class RecordSet:
+    records: list[Record] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # one message for each record left out
+    layout: str = ""
+    unread_columns: list[str] = field(default_factory=list)
+
+
+def read_records(
+    source: PathLike,
+    *,
+    images: PathLike | None = None,
+    layout: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    split: str | None = None,
+    photos: Literal["required", "optional", "ignored"] = "required",
+    references: bool = True,
+    skip_bad: bool = False,
+    limit: int | None = None,
+    questions: PathLike | None = None,
+    annotations: PathLike | None = None,
+    explanations: PathLike | None = None,
+    scene_graphs: PathLike | None = None,
+) -> RecordSet:
+    """Read a file, a Hub data set, or a folder of photos with a `questions` file.
+
+    `columns` maps fields to the file's own names, as in `{"question": "Prompt"}`. With `photos="optional"` an absent
+    photo leaves `Record.image` None; with "ignored" none is looked for. `references=False` neither reads nor checks
+    answers, rationales and evidence. Bad records raise one ValueError, or go to `skipped` if `skip_bad` is set.
+    """
+    _check_options(layout, columns, photos, limit, images)
+    source, names = str(source), Columns(columns)
+    path = Path(source)
+    given = {"annotations": annotations, "explanations": explanations, "scene_graphs": scene_graphs}
+    companions = {option: Path(file) for option, file in given.items() if file is not None}
+    finder = PhotoFinder([path] if path.is_dir() else [*([Path(images)] if images else []), path.parent])
+    result = RecordSet(layout=layout or ("evqa" if columns else ""))
+    convert: Converter | None = None
+    ids = _Ids()
+    for place, row in source_rows(source, names, split, Path(questions) if questions else None):
+        if isinstance(row, dict) and all(map(is_blank, row.values())):
+            continue
+        if convert is None and isinstance(row, dict):
+            result.layout = result.layout or recognise(row)
+            convert = converter(result.layout, path, references, names, companions)
+        try:
+            record = _convert(row, convert)
+            _attach_photo(record, finder, photos)
+            ids.claim(record, place)
+        except ValueError as error:
+            result.skipped.append(f"{source}, {place}{_id_note(row, names)}: {error}")
+            continue
+        record.source = source
+        result.records.append(record)
+        if len(result.records) == limit:
+            break
+    if absent := [column for name, column in names.mapping.items() if names.seen and name not in names.seen]:
+        raise ValueError(f"{source}: has no column {absent[0]!r}; its unused ones are: {', '.join(names.unread)}")
+    if result.skipped and not (skip_bad and result.records):
+        raise ValueError(_summary(result))
+    if not result.records:
+        raise ValueError(f"{source}: holds no records")
+    result.unread_columns = list(names.unread)
+    return result
+
+
+def _check_options(layout: str | None, columns: Any, photos: str, limit: int | None, images: PathLike | None) -> None:
+    if layout and layout not in LAYOUTS:
+        raise ValueError(f"no layout is called {layout!r}; choose from {', '.join(LAYOUTS)}")
+    if columns and layout not in (None, "evqa"):
+        raise ValueError(f"--columns is for your own files; the {layout} layout has fixed names")
+    if photos not in ("required", "optional", "ignored"):
+        raise ValueError(f"photos should be 'required', 'optional' or 'ignored', not {photos!r}")
+    if limit is not None and limit < 1:
+        raise ValueError(f"--limit should be at least 1, not {limit}")
+    if images and photos != "ignored" and not Path(images).is_dir():
+        raise NotADirectoryError(f"--images {images}: no such folder")
+
+
+def _convert(row: Any, convert: Converter | None) -> Record:
+    if isinstance(row, ValueError):
+        raise row
+    if isinstance(row, RepeatedKeys):
+        raise ValueError(f"{repeated_key(row)!r} appears twice")
+    if convert is None or not isinstance(row, dict):
+        raise ValueError(f"should be an object with an image and a question, not {row!r:.60}")
+    return convert(row)
+
+
+def _attach_photo(record: Record, finder: PhotoFinder, photos: str) -> None:
+    name = record.image_name
+    if isinstance(name, CachedPhoto):
+        record.image, record.image_name = str(name), Path(name).name
+    elif name and photos != "ignored":
+        record.image = finder.find(name)
+    if record.image is None and photos == "required":
+        if not name:
+            raise ValueError("'image' is missing or empty; if the column has another name, add --columns image=NAME")
+        raise ValueError(f"photo {name!r} is not in {' or '.join(finder.roots)}; give its folder with --images")
+
+
+class _Ids:
+    """Derives the missing ids, and refuses repeated ones."""
+
+    def __init__(self) -> None:
+        self.places: dict[str, str] = {}
+        self.repeats: Counter[str] = Counter()
+
+    def claim(self, record: Record, place: str) -> None:
+        problem = "the id repeats that of {}"
+        if not record.id:
+            digest = hashlib.sha256(ascii((record.image_name, record.question)).encode()).hexdigest()[:10]
+            record.id = f"{record.image_name.rpartition('/')[2].rsplit('.', 1)[0][:40]}-{digest}".lstrip("-")
+            problem = "the photo and question repeat those of {}; to keep both, give each an id"
+            if record.layout == "vqa-e":  # it has no ids, and VQA asks some photos the same question twice
+                self.repeats[record.id] += 1
+                record.id += f"-{count}" if (count := self.repeats[record.id]) > 1 else ""
+        if record.id in self.places:
+            raise ValueError(problem.format(self.places[record.id]))
+        self.places[record.id] = place
+
+
+def _id_note(row: Any, names: Columns) -> str:
+    ids = [row[key] for key in row if names.field_of(key) == "id"] if isinstance(row, dict) else []
+    return f" (id {ids[0]!s:.60})" if ids and not is_blank(ids[0]) else ""
+
+
+def _summary(result: RecordSet) -> str:
+    bad = len(result.skipped)
+    if bad == 1 and not result.records:
+        return result.skipped[0]
+    advice = "; correct them, or leave them out with --skip-bad" if result.records else ""
+    more = [f"and {bad - PROBLEMS_SHOWN:,} more"] if bad > PROBLEMS_SHOWN else []
+    head = f"{bad:,} of {bad + len(result.records):,} records cannot be used{advice}:"
+    return "\n  ".join([head, *result.skipped[:PROBLEMS_SHOWN], *more])
