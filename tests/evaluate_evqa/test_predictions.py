@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+from evaluate_evqa import read_predictions
+
+
+def read(tmp_path, content):
+    path = tmp_path / "run.json"
+    path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+    return read_predictions(path)
+
+
+def test_json_lines_with_a_byte_order_mark_and_a_unicode_line_separator(tmp_path):
+    text = '\ufeff{"id": "07", "answer": 2}\r\n\r\n{"question_id": 8, "explanation": "a\u2028b"}\r\n'
+    assert read(tmp_path, text.encode()).results == {"07": {"answer": "2"}, "8": {"rationale": "a\u2028b"}}
+
+
+def test_captions_split_at_the_first_because(tmp_path):
+    captions = ["no because it fell because of wind", "yes because", "maybe"]
+    system = read(tmp_path, [{"image_id": i, "caption": caption} for i, caption in enumerate(captions)])
+    assert [(row["answer"], row["rationale"]) for row in system.results.values()] == [
+        ("no", "it fell because of wind"),
+        ("yes", ""),
+        ("maybe", ""),
+    ]
+    assert "1 captions" in system.notes[0]
+
+
+def test_captions_without_because_are_rationales(tmp_path):
+    system = read(tmp_path, [{"image_id": 1, "caption": "it is wet"}])
+    assert system.results == {"1": {"rationale": "it is wet"}}
+    assert system.notes
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "no predictions"),
+        (b'{"id": 1, "answer": "a"}\n{"id": 2, "ans', "line 2"),
+        (b"\xff\xfe{", "UTF-8"),
+        (b"[" * 100_000, "expected JSON"),
+        (["yes"], "item 1.*id"),
+        ([{"id": 1.5, "answer": "a"}], "item 1.*id"),
+        ([{"id": 1, "answer": "a"}, {"id": "1", "answer": "b"}], "item 2, id '1'.*already"),
+        ([{"id": 1, "prediction": "a"}], "no answer, rationale or evidence"),
+        ([{"id": 1, "rationale": ["a", "b"]}], "one string"),
+        ([{"id": 1, "rationale": "a" * 10_001}], "limit is 10,000"),
+        ([{"id": 1, "answer": "a", "score": float("nan")}], "finite"),
+        ([{"id": 1, "evidence": [[0, 0, 1, 1]]}], "box"),
+        ([{"id": 1, "evidence": [{"box": [0, 0, float("inf"), 1]}]}], "box"),
+        ([{"id": 1, "evidence": [{"box": [50, 50, 10, 10]}]}], "ends before it starts"),
+        ([{"id": 1, "evidence": [{"box": [0, 0, 1, 1]}] * 101}], "limit is 100"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_are_refused_by_name_and_cause(tmp_path, content, message):
+    with pytest.raises(ValueError, match=rf"run\.json.*{message}"):
+        read(tmp_path, content)
