@@ -79,7 +79,7 @@ def read_records(
     if absent := [column for name, column in names.mapping.items() if names.seen and name not in names.seen]:
         raise ValueError(f"{source}: has no column {absent[0]!r}; its unused ones are: {', '.join(names.unread)}")
     if result.skipped and not (skip_bad and result.records):
-        raise ValueError(_summary(result))
+        raise ValueError(summarise_problems(result.skipped, len(result.records)))
     if not result.records:
         raise ValueError(f"{source}: holds no records")
     result.unread_columns = list(names.unread)
@@ -147,11 +147,9 @@ def _id_note(row: Any, names: Columns) -> str:
     return f" (id {ids[0]!s:.60})" if ids and not is_blank(ids[0]) else ""
 
 
-def _summary(result: RecordSet) -> str:
-    bad = len(result.skipped)
-    if bad == 1 and not result.records:
-        return result.skipped[0]
-    advice = "; correct them, or leave them out with --skip-bad" if result.records else ""
+def summarise_problems(problems: list[str], usable: int) -> str:
+    bad = len(problems)
+    advice = "; correct them, or leave them out with --skip-bad" if usable else ""
     more = [f"and {bad - PROBLEMS_SHOWN:,} more"] if bad > PROBLEMS_SHOWN else []
-    head = f"{bad:,} of {bad + len(result.records):,} records cannot be used{advice}:"
-    return "\n  ".join([head, *result.skipped[:PROBLEMS_SHOWN], *more])
+    head = f"{bad:,} of {bad + usable:,} records cannot be used{advice}:"
+    return "\n  ".join([head, *problems[:PROBLEMS_SHOWN], *more])

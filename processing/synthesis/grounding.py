@@ -1,0 +1,34 @@
+"""Choosing the annotated boxes that a sentence is about."""
+
+from collections.abc import Iterable
+
+from ..records import Evidence
+from .coco import AnnotatedObject
+from .mentions import find_mentions, label_key
+
+# Beside the largest of its kind, a smaller object is background, which sentences seldom mean.
+MIN_AREA_SHARE = 0.1
+
+
+def evidence_for(sentence: str, objects: Iterable[AnnotatedObject]) -> list[Evidence]:
+    """Boxes for the nouns of `sentence`, from one photo's annotations, with spans into the sentence."""
+    return [evidence for evidence, _ in match_objects(sentence, objects)]
+
+
+def match_objects(sentence: str, objects: Iterable[AnnotatedObject]) -> list[tuple[Evidence, AnnotatedObject]]:
+    """A singular takes the largest box that is still free, "two" the two largest, and a plural all the large ones."""
+    ranked = [(label_key(thing.label), thing) for thing in sorted(objects, key=lambda thing: -thing.area)]
+    matches: list[tuple[Evidence, AnnotatedObject]] = []
+    named: set[str] = set()
+    for mention in find_mentions(sentence, frozenset(label for label, _ in ranked)):
+        phrase = sentence[mention.start : mention.end]
+        if phrase.casefold() in named and not mention.is_new:
+            continue
+        named.add(phrase.casefold())
+        of_kind = [thing for label, thing in ranked if label in mention.labels]
+        free = [thing for thing in of_kind if not any(thing is taken for _, taken in matches)]
+        large = [thing for thing in free if thing.area >= MIN_AREA_SHARE * of_kind[0].area]
+        chosen = large if mention.count is None else (free if mention.count > 1 else large)[: mention.count]
+        span = [mention.start, mention.end]
+        matches += [(Evidence(phrase=phrase, span=list(span), box=list(thing.box)), thing) for thing in chosen]
+    return matches
