@@ -1,12 +1,11 @@
 """Read a system's predictions, check them, and pair them with records."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from processing.records import Evidence, Record
 
@@ -30,7 +29,7 @@ class System:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and -math.inf < value.real < math.inf
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(cast(float, value)) < 1e100  # NaN fails
 
 
 def checked_evidence(evidence: Any, where: str) -> list[Evidence]:

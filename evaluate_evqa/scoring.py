@@ -61,6 +61,11 @@ def _corpus_score(formula: Callable[[np.ndarray], float], rows: np.ndarray, mask
     return lambda draws: 100 * formula(kept @ rows) if (kept := draws[mask]).any() else np.nan
 
 
+def _has_word_weights(references: list[list[Tokens]]) -> bool:
+    """CIDEr gives no weight to a word that every record has, so one record, or copies of one, would score 0."""
+    return len({frozenset(map(tuple, group)) for group in references}) > 1
+
+
 def _score_answers(sheet: _Sheet, records: list[Record], given: list[str], multiple_choice: bool) -> None:
     scores = [answers.answer_accuracy(*pair, multiple_choice) for pair in zip(records, given, strict=True)]
     sheet.accuracies = np.array(scores, dtype=float)
@@ -88,13 +93,13 @@ def _score_text(
     counts, cider = ngram_statistics(predicted, groups)
     sheet.statistics["bleu4"] = _corpus_score(bleu4, counts, mask)
     sheet.statistics["rouge_l"] = mean_of(_spread([rouge_l(*pair) for pair in pairs], mask), 100)
-    if len({frozenset(map(tuple, group)) for group in groups}) > 1:
+    if _has_word_weights(groups):
         sheet.statistics["cider"] = mean_of(_spread(cider, mask), 100)
     else:
         sheet.lacks(["cider"], "its word weights need at least two records with different references")
     # Published filtered scores run coco-caption on the right answers alone, so the word weights come from those.
-    kept_predicted, kept_groups = (list(compress(rows, right[mask])) for rows in (predicted, groups))
-    if len({frozenset(map(tuple, group)) for group in kept_groups}) > 1:
+    kept_predicted, kept_groups = list(compress(predicted, right[mask])), list(compress(groups, right[mask]))
+    if _has_word_weights(kept_groups):
         sheet.filtered_cider = mean_of(_spread(ngram_statistics(kept_predicted, kept_groups)[1], mask & right), 100)
 
     if not java:
@@ -170,13 +175,11 @@ def _protocol(records: list[Record], total: int, filter_rule: str, multiple_choi
     layouts = {record.layout for record in records}
     difficult = 0 if multiple_choice else sum(record.difficult for record in records)
     few = sum(rule == "soft" and len(record.answers) < 4 for rule, record in zip(rules, records, strict=True))
-    notes = {
+    notes: dict[str, object] = {
         f"Partial score: {len(records):,} of {total:,} records.": len(records) < total,
         f"{difficult:,} difficult questions are left out of accuracy and of the filtered scores.": difficult,
         f"{few:,} records have two or three answers, where soft accuracy cannot reach 100.": few,
-        "Published VQA-X text scores are filtered: compare them with the filtered table.": any(
-            layout.startswith(("vqa-x", "e-vil")) for layout in layouts
-        ),
+        "Published VQA-X text scores are filtered: compare them with the filtered table.": layouts & {"vqa-x", "e-vil"},
         "Published GQA-REX text scores use #n region tokens: these plain-text scores are not comparable.": (
             "gqa-rex" in layouts
         ),

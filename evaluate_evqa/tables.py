@@ -19,7 +19,14 @@ HEADINGS = {
     "accuracy_other": "Other",
     "accuracy": "Accuracy",
 }
-COUNTED = {"accuracy": "answers", "text": "rationales", "boxes": "box annotations"}
+COUNTED = {
+    "accuracy": "for accuracy",
+    "accuracy_number": "Number",
+    "accuracy_yes_no": "Yes/No",
+    "accuracy_other": "Other",
+    "text": "for text",
+    "boxes": "for boxes",
+}
 HIDDEN_REGIONS = {"ours": "Predicted boxes", "random": "Random boxes", "reference": "Reference boxes"}
 
 
@@ -88,7 +95,7 @@ def build_notes(summaries: Sequence[dict]) -> list[str]:
     notes = [f"{topic}: {text}." for topic, text in lines.items() if text] + protocol["notes"]
     for summary in summaries:
         counts = [f"{summary['counts'][key]:,} {noun}" for key, noun in COUNTED.items() if key in summary["counts"]]
-        own = [f"Scored records: {', '.join(counts) or 'none'}.", *summary["notes"]]
+        own = [f"Records scored: {', '.join(counts) or 'none'}.", *summary["notes"]]
         if calibration := summary["calibration"]:
             own.append(f"Expected calibration error {calibration['ece']:.3f}, on a scale of 0 to 1.")
         by_reason = defaultdict(list)
