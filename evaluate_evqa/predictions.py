@@ -1,6 +1,7 @@
 """Read a system's predictions, check them, and pair them with records."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -62,6 +63,8 @@ def checked_result(row: Mapping, where: str) -> dict:
             raise ValueError(f"{where}: {key} must be one string, not {text!r:.60}")
         if len(text) > MAX_TEXT_CHARACTERS:
             raise ValueError(f"{where}: {key} has {len(text):,} characters; the limit is {MAX_TEXT_CHARACTERS:,}")
+        if re.search(r"[\ud800-\udfff]", text):  # JSON can spell these; no tokenizer or file takes them
+            raise ValueError(f"{where}: {key} holds half of a Unicode surrogate pair")
     if not _is_number(result.get("score", 0)):
         raise ValueError(f"{where}: score must be a finite number, not {result['score']!r:.60}")
     if "evidence" in result:

@@ -25,7 +25,7 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
-_AMPERSAND_NAME = re.compile(r"([A-Z]+(?:[&+][A-Z]+)+)")  # AT&T stays whole only in capitals
+_AMPERSAND_NAME = re.compile(r"(?<![A-Z])([A-Z]+(?:[&+][A-Z]+)+)")  # AT&T stays whole only in capitals
 _PLAIN_FORMS = str.maketrans(
     {"’": "'", "‘": "`", "“": '"', "”": '"', "–": " -- ", "—": " -- ", "…": " ... ", "£": "#", "€": "$"}
 )

@@ -46,6 +46,7 @@ def test_captions_without_because_are_rationales(tmp_path):
         ([{"id": 1, "prediction": "a"}], "no answer, rationale or evidence"),
         ([{"id": 1, "rationale": ["a", "b"]}], "one string"),
         ([{"id": 1, "rationale": "a" * 10_001}], "limit is 10,000"),
+        ([{"id": 1, "rationale": "\ud800"}], "surrogate"),
         ([{"id": 1, "answer": "a", "score": float("nan")}], "finite"),
         ([{"id": 1, "evidence": [[0, 0, 1, 1]]}], "box"),
         ([{"id": 1, "evidence": [{"box": [0, 0, float("inf"), 1]}]}], "box"),
