@@ -48,12 +48,9 @@ def read_json(path: Path) -> Any:
     try:
         return _decode_json(text)
     except json.JSONDecodeError as error:
-        lines = text.strip().split("\n", 2)
-        if len(lines) > 1 and lines[1].lstrip().startswith("{") and lines[0].startswith('{"'):
+        if _has_whole_line_objects(text):
             return _json_lines(text)
-        if error.msg == "Extra data" and lines[0].rstrip().endswith("}"):
-            return _json_lines(text)
-        raise ValueError(f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from None
+        raise ValueError(f"{path}, line {error.lineno}: {_json_fault(error)}") from None
     except RecursionError:
         raise ValueError(f"{path}: the JSON is nested too deeply") from None
 
@@ -76,13 +73,30 @@ def repeated_key(members: RepeatedKeys) -> str:
     return key
 
 
+def _json_fault(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + 30].strip()
+    if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+        return f"not valid JSON: remove the comma before {rest[0]!r}"
+    if rest.startswith(("#", "//", "/*", "```")):
+        return f"not valid JSON, which has no comments or Markdown fences: remove {rest.splitlines()[0]!r}"
+    return f"not valid JSON: {error.msg}, column {error.colno}, " + (
+        f"near {rest!r}" if rest else "where the text ends"
+    )
+
+
+def _has_whole_line_objects(text: str) -> bool:
+    lines = [line.strip() for line in text.strip().split("\n", 10)[:10]]
+    opens_document = lines[0].startswith("[") or lines[0].endswith(("{", "["))
+    return len(lines) > 1 and not opens_document and any(line[:1] == "{" and line[-1] == "}" for line in lines)
+
+
 def _json_lines(text: str) -> Iterator[Row]:
     for number, line in enumerate(text.split("\n"), 1):  # splitlines() would also cut at U+2028 inside a string
         if line.strip():
             try:
                 yield f"line {number}", _decode_json(line)
             except json.JSONDecodeError as error:
-                yield f"line {number}", ValueError(f"not valid JSON: {error.msg} (column {error.colno})")
+                yield f"line {number}", ValueError(_json_fault(error))
             except RecursionError:
                 yield f"line {number}", ValueError("the JSON is nested too deeply")
 

@@ -29,21 +29,26 @@ def own_record(row: dict[str, Any], references: bool, columns: Columns) -> Recor
         return record
     if "answers" in picked:
         record.answers = _several(*picked["answers"], unclear=",;\n")
-    trimmed = 0
     if "rationales" in picked:
         record.rationales = _several(*picked["rationales"])
-        written = picked["rationales"][1]
-        first = str(written[0] if isinstance(written, list) and written else written)
-        trimmed = len(first) - len(first.lstrip())
     if "evidence" in picked:
-        record.evidence = values.evidence(picked["evidence"][1], "".join(record.rationales[:1]), trimmed)
+        record.evidence = values.evidence(picked["evidence"][1], _as_written(record, picked))
     if "answer_scores" in picked:
         record.answer_scores = values.scores(picked["answer_scores"][1], "answer_scores")
     if "difficult" in picked:
         record.difficult = values.flag(picked["difficult"][1], "difficult")
     record.answer_type = text("answer_type").casefold() or None
-    record.correct_choice = text("correct_choice") or None
+    record.correct_choice = values.tidy(text("correct_choice")) or None
     return record
+
+
+def _as_written(record: Record, picked: dict[str, tuple[str, Any]]) -> str:
+    """The first rationale before it was tidied, since the file's spans count its characters."""
+    if not record.rationales:
+        return ""
+    written = picked["rationales"][1]
+    first = str(written[0] if isinstance(written, list) else written)
+    return first if values.tidy(first).strip() == record.rationales[0] else record.rationales[0]
 
 
 def _several(column: str, value: Any, unclear: str = "") -> list[str]:

@@ -15,11 +15,9 @@ def recognise(row: dict[str, Any]) -> str:
     """The layout, from fields that a user's own file is unlikely to combine."""
     keys = row.keys()
     explanation = row.get("explanation")
-    if {"question_id", "choices"} <= keys and keys & {
-        "direct_answers",
-        "difficult_direct_answer",
-        "correct_choice_idx",
-    }:
+    if keys & {"evidence", "rationale"}:  # no published layout has these, so its reader would drop them
+        return "evqa"
+    if {"question_id", "choices"} <= keys and keys & {"direct_answers", "difficult_direct_answer"}:
         return "a-okvqa"
     if {"sent", "img_id"} <= keys:
         return "e-vil"
@@ -31,7 +29,7 @@ def recognise(row: dict[str, Any]) -> str:
         return "vqa-e"
     if keys == {"question_id", "image_id", "question"} and isinstance(row["image_id"], int):
         return "vqa-v2"
-    if {"imageId", "question_id", "question"} <= keys and str(row["imageId"]).lstrip("n").isdigit():
+    if {"imageId", "question_id", "question"} <= keys and not keys & {"explanation", "rationales", "answers"}:
         return "gqa-rex"
     return "evqa"
 

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,9 +15,10 @@ from .layouts import LAYOUTS, Converter, converter
 from .photos import CachedPhoto, PhotoFinder
 from .published import recognise
 from .sources import source_rows
-from .values import is_blank
+from .values import is_blank, tidy
 
 PROBLEMS_SHOWN = 5
+ROWS_TO_RECOGNISE = 20
 PathLike = str | Path
 
 
@@ -56,17 +58,18 @@ def read_records(
     given = {"annotations": annotations, "explanations": explanations, "scene_graphs": scene_graphs}
     companions = {option: Path(file) for option, file in given.items() if file is not None}
     finder = PhotoFinder([path] if path.is_dir() else [*([Path(images)] if images else []), path.parent])
-    result = RecordSet(layout=layout or ("evqa" if columns else ""))
-    convert: Converter | None = None
+    rows = source_rows(source, names, split, Path(questions) if questions else None)
+    head = list(islice(rows, ROWS_TO_RECOGNISE))
+    votes = Counter(recognise(row) for _, row in head if isinstance(row, dict))  # the first row may be a broken one
+    result = RecordSet(layout=layout or ("evqa" if columns or not votes else votes.most_common(1)[0][0]))
+    convert = converter(result.layout, path, references, names, companions)
     ids = _Ids()
-    for place, row in source_rows(source, names, split, Path(questions) if questions else None):
+    for place, row in chain(head, rows):
         if isinstance(row, dict) and all(map(is_blank, row.values())):
             continue
-        if convert is None and isinstance(row, dict):
-            result.layout = result.layout or recognise(row)
-            convert = converter(result.layout, path, references, names, companions)
         try:
             record = _convert(row, convert)
+            record.question = tidy(record.question)
             _attach_photo(record, finder, photos)
             ids.claim(record, place)
         except ValueError as error:
@@ -99,12 +102,12 @@ def _check_options(layout: str | None, columns: Any, photos: str, limit: int | N
         raise NotADirectoryError(f"--images {images}: no such folder")
 
 
-def _convert(row: Any, convert: Converter | None) -> Record:
+def _convert(row: Any, convert: Converter) -> Record:
     if isinstance(row, ValueError):
         raise row
     if isinstance(row, RepeatedKeys):
         raise ValueError(f"{repeated_key(row)!r} appears twice")
-    if convert is None or not isinstance(row, dict):
+    if not isinstance(row, dict):
         raise ValueError(f"should be an object with an image and a question, not {row!r:.60}")
     return convert(row)
 
@@ -149,6 +152,8 @@ def _id_note(row: Any, names: Columns) -> str:
 
 def summarise_problems(problems: list[str], usable: int) -> str:
     bad = len(problems)
+    if bad == 1:
+        return problems[0] + (". To leave this record out, add --skip-bad" if usable else "")
     advice = "; correct them, or leave them out with --skip-bad" if usable else ""
     more = [f"and {bad - PROBLEMS_SHOWN:,} more"] if bad > PROBLEMS_SHOWN else []
     head = f"{bad:,} of {bad + usable:,} records cannot be used{advice}:"

@@ -31,7 +31,12 @@ def table_rows(path: Path, columns: Columns) -> Iterator[Row]:
             if len(cells) < width or any(stripped[len(header) :]) or (not header[-1] and stripped[-1]):
                 if any(stripped):
                     advice = f"keep empty cells, and put quotes around text that contains {separator!r}"
-                    yield f"line {line}", ValueError(f"{len(cells)} cells under {width} column names; {advice}")
+                    yield (
+                        f"line {line}",
+                        ValueError(
+                            f"{len(cells)} cell(s) under {width} column names, from {cells[0][:30]!r} on; {advice}"
+                        ),
+                    )
             elif any(stripped) and stripped != header:  # files joined end to end repeat their header
                 yield f"line {line}", dict(zip(header, cells, strict=False))
             line = start + reader.line_num + 1

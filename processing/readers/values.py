@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import reprlib
+import unicodedata
 from typing import Any
 
 from ..records import Evidence
@@ -30,6 +31,11 @@ def text(value: Any, name: str) -> str:
     raise ValueError(f"{name!r} should be text, not {reprlib.repr(value)}")
 
 
+def tidy(prose: str) -> str:
+    """One spelling for what looks the same: macOS parts accents from letters, and web pages have no-break spaces."""
+    return prose if prose.isascii() else unicodedata.normalize("NFC", prose).replace("\u00a0", " ")
+
+
 def structure(value: Any, name: str) -> Any:
     """A list or object, which a CSV cell holds as JSON or, from pandas, as a Python literal."""
     if not isinstance(value, str):
@@ -51,7 +57,7 @@ def texts(value: Any, name: str) -> list[str]:
         value = structure(value, name)
     items = value if isinstance(value, list) else [value]
     items = [item["answer"] if isinstance(item, dict) and "answer" in item else item for item in items]
-    return [text(item, name) for item in items if not is_blank(item)]
+    return [tidy(text(item, name)) for item in items if not is_blank(item)]
 
 
 def flag(value: Any, name: str) -> bool:
@@ -81,28 +87,31 @@ def scores(value: Any, name: str) -> dict[str, float]:
     return dict(zip(given, numbers(list(given.values()), len(given), name), strict=True))
 
 
-def evidence(value: Any, rationale: str, trimmed: int = 0) -> list[Evidence]:
-    """`trimmed` counts the spaces cut from the rationale's start, which the file's spans may count."""
+def evidence(value: Any, written: str) -> list[Evidence]:
+    """`written` is the rationale as the file has it. The spans returned index it tidied and trimmed."""
     items = structure(value, "evidence")
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise ValueError(f"'evidence' should be a list of objects with a phrase and a box, not {reprlib.repr(value)}")
     result = []
     for item in items:
         item = {str(key).strip().casefold(): member for key, member in item.items()}
-        phrase, box = text(item.get("phrase"), "phrase"), numbers(item.get("box"), 4, "box")
+        phrase, box = tidy(text(item.get("phrase"), "phrase")), numbers(item.get("box"), 4, "box")
         if box[2] <= box[0] or box[3] <= box[1]:
             raise ValueError(f"the box of {phrase!r}, {box}, should be [x0, y0, x1, y1] with x0 < x1 and y0 < y1")
         checked = Evidence(phrase=phrase, box=box)
         if item.get("span") is not None:
-            start, end = map(int, numbers(item["span"], 2, "span"))
-            for shift in (trimmed, 0):
-                if start >= shift and rationale[start - shift : end - shift].casefold() == phrase.casefold():
-                    checked["span"] = [start - shift, min(end - shift, len(rationale))]
-                    break
-            else:
-                raise ValueError(
-                    f"span [{start}, {end}] of the rationale is {rationale[start:end]!r}, not the phrase {phrase!r}; "
-                    "correct the span or leave it out"
-                )
+            checked["span"] = _span(item["span"], phrase, written)
         result.append(checked)
     return result
+
+
+def _span(value: Any, phrase: str, written: str) -> list[int]:
+    start, end = map(int, numbers(value, 2, "span"))
+    for rationale in (written, tidy(written).strip()):  # the file may have counted in either
+        if start >= 0 and tidy(rationale[start:end]).strip().casefold() == phrase.casefold():
+            stop = len(tidy(rationale[:end]).strip())
+            return [stop - len(tidy(rationale[start:end]).strip()), stop]
+    raise ValueError(
+        f"span [{start}, {end}] of the rationale is {written[start:end]!r}, not the phrase {phrase!r}; "
+        "correct the span or leave it out"
+    )

@@ -20,7 +20,8 @@ def match_objects(sentence: str, objects: Iterable[AnnotatedObject]) -> list[tup
     ranked = [(label_key(thing.label), thing) for thing in sorted(objects, key=lambda thing: -thing.area)]
     matches: list[tuple[Evidence, AnnotatedObject]] = []
     named: set[str] = set()
-    for mention in find_mentions(sentence, frozenset(label for label, _ in ranked)):
+    mentions = find_mentions(sentence, frozenset(label for label, _ in ranked))
+    for mention in sorted(mentions, key=lambda mention: mention.count is None):  # open plurals take what is left
         phrase = sentence[mention.start : mention.end]
         if phrase.casefold() in named and not mention.is_new:
             continue
@@ -31,4 +32,4 @@ def match_objects(sentence: str, objects: Iterable[AnnotatedObject]) -> list[tup
         chosen = large if mention.count is None else (free if mention.count > 1 else large)[: mention.count]
         span = [mention.start, mention.end]
         matches += [(Evidence(phrase=phrase, span=list(span), box=list(thing.box)), thing) for thing in chosen]
-    return matches
+    return sorted(matches, key=lambda match: match[0]["span"])

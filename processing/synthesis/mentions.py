@@ -66,9 +66,11 @@ def find_mentions(sentence: str, labels: frozenset[str]) -> Iterator[Mention]:
         meanings, plural = terms[tuple(words[start:end])]
         if not meanings & labels or _is_negated(words[:start]):
             continue
-        if not plural and _is_not_the_noun(words, start, end, end in starts):
+        if (not plural or words[start] == "luggage") and _is_not_the_noun(words, start, end, end in starts):
             continue
         lead = _words_before(words, start)
+        if words[start] == "glasses" and english.WEARING & {*words[max(start - 2, 0) : start]}:
+            continue
         count = next((english.COUNTS.get(word) or int(word) for word in lead if _is_count(word)), None)
         if not plural and not (
             words[end - 1] in ("sheep", "zebra", "giraffe", "skis") and english.GROUP_WORDS & {*lead}
@@ -126,10 +128,13 @@ def _is_not_the_noun(words: list[str], start: int, end: int, term_follows: bool)
     previous = words[start - 1] if start else "."
     lead = _words_before(words, start)
     has_article = bool(lead) and lead[-1] in english.DETERMINERS
+    ends_phrase = not following.isalnum() or following in english.PREPOSITIONS | english.AUXILIARIES
     if term == "orange":  # the fruit ends its phrase, and the colour does not
-        ends_phrase = not following.isalnum() or following in english.PREPOSITIONS | english.AUXILIARIES
         listed = following == "and" and words[end + 1 : end + 2] in (["a"], ["an"])
         return not (following in ("slice", "slices") or (has_article and (ends_phrase or listed)))
+    if term in english.ALSO_ADJECTIVES:
+        verb_follows = following.endswith(("ing", "ed", "s")) and following != "tennis" and not term_follows
+        return not (ends_phrase or verb_follows or following in english.FUNCTION_WORDS)
     if term in english.NEED_ARTICLE and (not has_article or previous == "to"):
         return True
     if f"{term}_{following}" in english.STILL_NAMED:

@@ -92,18 +92,20 @@ IRREGULAR_PLURALS = {
     "tooth": "teeth",
 }
 
-# Terms that are as often a verb, a colour, a sport or a material. They count only after a determiner or adjective.
+# Terms that are as often a verb, a sport or a material. They count only after a determiner or adjective.
 NEED_ARTICLE = _words("cook baseball football basketball volleyball ski glass board")
+# Terms that are as often adjectives: "a male tennis player".
+ALSO_ADJECTIVES = _words("male female adult baby youth teen")
 # After a term, these show that it only describes something else: "train station", "toilet paper".
 MODIFIED_NOUNS = _words(
-    "station stop track yard platform depot terminal crossing lane route rack park lot show race trail ramp shop store "
-    "stand market factory restaurant parlor oven box cutter pan stone dough sauce paper seat lid tank brush stall "
-    "tower shelf case bag cover pad stand holder cap room area enclosure pen exhibit habitat pasture farm field court game "
-    "match team stadium diamond uniform jersey hat helmet suit shirt jacket costume outfit gear equipment pole lift "
-    "slope resort lodge run jump trick boot goggle food feeder bath house cage nest leash collar toy bun juice peel "
-    "tree bread pie cider soup salad door window wall mirror wing wheel tire engine top cloth leg frame sheet spread "
-    "skin print pattern statue sculpture logo sign light lamp ride tour trip driver charger cord booth line shower "
-    "control number call game shape vase bottle jar"
+    "station stop track yard platform depot terminal crossing lane route rack park lot show race trail ramp shop "
+    "store stand market factory restaurant parlor oven box cutter pan stone dough sauce paper seat lid tank brush "
+    "stall tower shelf case bag cover pad holder cap room area enclosure pen exhibit habitat pasture farm field court "
+    "game match team stadium diamond uniform jersey hat helmet suit shirt jacket costume outfit gear equipment pole "
+    "lift slope resort lodge run jump trick boot goggle food feeder bath house cage nest leash collar toy bun juice "
+    "peel tree bread pie cider soup salad door window wall mirror wing wheel tire engine top cloth leg frame sheet "
+    "spread skin print pattern statue sculpture logo sign light lamp ride tour trip driver charger cord booth line "
+    "shower control number call shape vase bottle jar desk golf carousel figurine course tray rail"
 )
 # The whole is still in view, and is what the term names: "clock tower", "laptop screen".
 STILL_NAMED = _words("clock_tower table_top sink_area refrigerator_door fridge_door oven_door glass_top")
@@ -113,6 +115,7 @@ OTHER_THINGS = _words(
     "river_bed cable_car box_car coffee_table end_table side_table pool_table eye_glass sun_glass stained_glass "
     "plastic_bag paper_bag trash_bag desktop_computer pay_phone jet_ski water_pitcher"
 )
+WEARING = _words("wearing wears wear with in his her")  # such glasses are not for drinking from
 NEGATIONS = _words("no not without never neither nor none lack lacks lacking cannot")
 DETERMINERS = _words("a an the his her their its this that one another some each my your")
 CLAUSE_WORDS = _words("and but because so while as since although though which who where when that just only")
