@@ -1,0 +1,164 @@
+"""Open a photo from wherever users keep one, as upright 8-bit RGB."""
+
+import hashlib
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+try:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+except ImportError:  # HEIC is an extra
+    pass
+
+MAX_PIXELS = 175_000_000  # just under the point at which Pillow itself refuses
+MAX_DOWNLOAD_BYTES = 512 * 2**20
+DOWNLOAD_TIMEOUT = 30
+# Raster formats only: Pillow would hand an EPS file to Ghostscript.
+FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "ICO", "TGA")
+
+
+@dataclass(frozen=True)
+class Photo:
+    """An upright photo, perhaps decoded smaller than `size`, the original's width and height."""
+
+    image: Image.Image
+    size: tuple[int, int]
+
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self.image.size).encode() + self.image.tobytes()).hexdigest()
+
+
+def is_url(source: Any) -> bool:
+    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
+
+
+def load_image(source: Any) -> Image.Image:
+    """A path, URL, bytes, file, PIL image or array, at full size."""
+    return load_photo(source).image
+
+
+def load_photo(source: Any, enough: int | None = None) -> Photo:
+    """Like `load_image`, but shrunk by a whole factor while both sides keep `enough` pixels."""
+    if isinstance(source, Photo):
+        return source
+    with _opened(source) as image:
+        size = _upright_size(image)
+        if enough and image is not source:  # a caller's own image is left untouched
+            image.draft(None, (enough, enough))
+        image = _to_rgb(ImageOps.exif_transpose(image))
+        factors = [max(1, side // enough) if enough else 1 for side in image.size]
+        return Photo(image.reduce((factors[0], factors[1])) if max(factors) > 1 else image, size)
+
+
+def upright_size(source: Any) -> tuple[int, int]:
+    """The width and height after rotation, from the header."""
+    with _opened(source) as image:
+        return _upright_size(image)
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    # Pillow's TIFF reader reports the turned size by itself.
+    return (image.height, image.width) if is_turned and image.format != "TIFF" else image.size
+
+
+@contextmanager
+def _opened(source: Any) -> Iterator[Image.Image]:
+    """The undecoded image. Faults, in the caller's decoding too, become one line that names it."""
+    if isinstance(source, dict) and source.keys() == {"bytes", "path"}:  # an undecoded `datasets.Image`
+        source = source["bytes"] or source["path"]
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the image"
+    too_large = f"{name}: larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+    if isinstance(source, Image.Image) or hasattr(source, "__array__"):
+        image, stream = source if isinstance(source, Image.Image) else _from_array(source), io.BytesIO()
+    else:
+        image, stream = None, _stream(source)
+    try:
+        with stream, warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            if image is None:
+                Image.init()
+                image = Image.open(stream, formats=[known for known in FORMATS if known in Image.OPEN])
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            if not image.width * image.height:
+                raise ValueError("it has no pixels")
+            yield image
+    except Image.DecompressionBombError:
+        raise ValueError(too_large) from None
+    except UnidentifiedImageError:
+        needs_extra = name.lower().endswith((".heic", ".heif")) and "HEIF" not in Image.OPEN
+        cause = "HEIC photos need the `heic` extra (pillow-heif)" if needs_extra else "not an image in a known format"
+        raise ValueError(f"{name}: {cause}") from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:  # each decoder has its own type
+        raise ValueError(f"{name}: the image is truncated or damaged ({str(error).strip()})") from None
+
+
+def _stream(source: Any) -> Any:
+    if is_url(source):
+        return _download(source)
+    if isinstance(source, str | os.PathLike):
+        try:
+            return Path(source).expanduser().open("rb")
+        except OSError as error:
+            raise type(error)(f"{os.fspath(source)}: {error.strerror}") from None
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    if hasattr(source, "read"):
+        return io.BytesIO(source.read())
+    raise ValueError(f"an image is a path, URL, bytes, PIL image or array, not {type(source).__name__}")
+
+
+def _download(url: str) -> IO[bytes]:
+    from huggingface_hub.utils import httpx
+
+    body = io.BytesIO()
+    try:
+        with httpx.stream("GET", url, follow_redirects=True, timeout=DOWNLOAD_TIMEOUT) as response:
+            if response.is_error:
+                raise OSError(f"{url}: the server answered {response.status_code}")
+            for chunk in response.iter_bytes():
+                body.write(chunk)
+                if body.tell() > MAX_DOWNLOAD_BYTES:
+                    raise ValueError(f"{url}: larger than the limit of {MAX_DOWNLOAD_BYTES // 2**20} MB")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise OSError(f"{url}: could not be fetched ({error})") from None
+    body.seek(0)
+    return body
+
+
+def _from_array(source: Any) -> Image.Image:
+    """Channels first or last; integers from 0 to 255 (or uint16), or floats from 0 to 1 or to 255."""
+    array = np.asarray(source.detach().cpu() if hasattr(source, "detach") else source)
+    if array.ndim == 3 and array.shape[-1] > 4 >= array.shape[0]:
+        array = array.transpose(1, 2, 0)
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[-1] <= 4)):
+        raise ValueError(f"an image array is (height, width) with up to four channels, not {array.shape}")
+    if array.dtype == np.uint16:
+        array = array >> 8
+    elif array.dtype.kind in "fb" and array.max() <= 1:
+        array = (array * 255.0).round()
+    if not 0 <= array.min() <= array.max() <= 255:
+        raise ValueError(f"an image array holds values from 0 to 255, not {array.min()} to {array.max()}")
+    return Image.fromarray((array[..., 0] if array.shape[2:] == (1,) else array).astype(np.uint8))
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255, leaving a white picture
+        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+        # Cameras store 10, 12 or 14 bits in a 16-bit file, so white is the top of the depth in use.
+        white = next((top for top in (1, 255, 1023, 4095, 16383, 65535) if values.max() <= top), values.max())
+        image = Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
