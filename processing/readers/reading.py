@@ -85,6 +85,8 @@ def read_records(
         raise ValueError(summarise_problems(result.skipped, len(result.records)))
     if not result.records:
         raise ValueError(f"{source}: holds no records")
+    if explanations and references and not limit and not any(record.rationales for record in result.records):
+        raise ValueError(f"{explanations}: explains no question of {source}; is it of the same split?")
     result.unread_columns = list(names.unread)
     return result
 

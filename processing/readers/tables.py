@@ -53,7 +53,7 @@ def _find_header(path: Path, lines: list[str], columns: Columns) -> tuple[str, i
     best, found = 0, None
     for index, line in enumerate(lines[: MAX_TITLE_ROWS + 1]):
         for separator in SEPARATORS:
-            cells = next(_reader([line[: csv.field_size_limit()]], separator), [])
+            cells: list[str] = next(_reader([line[: csv.field_size_limit()]], separator), [])
             fields = {columns.field_of(cell) for cell in cells} - {None}
             if "question" in fields and len(fields) > best:
                 best, found = len(fields), (separator, index)

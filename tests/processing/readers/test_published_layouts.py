@@ -161,6 +161,11 @@ def test_gqa_rex_refusals(tmp_path, raw, message):
         read_records(gqa(tmp_path, raw))
 
 
+def test_gqa_rex_explanations_of_another_split_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="explains no question"):
+        read_records(gqa(tmp_path, ""), explanations=save(tmp_path / "other.json", {"02": "(obj:55) is red"}))
+
+
 @pytest.mark.parametrize("layout", [*DOCUMENTS, "gqa-rex"])
 def test_each_data_set_loads_as_a_dataset_without_a_script(tmp_path, layout):
     path = gqa(tmp_path, "(obj:55) is red") if layout == "gqa-rex" else save(tmp_path / "d.json", DOCUMENTS[layout])
