@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evqa_cli.data_options import add_data_arguments, records_from
+from evqa_cli.model_options import add_model_arguments, pipeline_from
 from processing.records import Record
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report", metavar="FILE", type=Path, help="also write a self-contained HTML page")
     add("--gallery", type=int, default=200, metavar="N", help="records shown in that page (default: 200)")
     add_data_arguments(parser)
-    parser.set_defaults(model=None, device=None, batch_size=None)
+    add_model_arguments(parser)
 
 
 def _check_options(args: argparse.Namespace) -> None:
@@ -96,13 +97,16 @@ def _load_encoder(args: argparse.Namespace, records: list[Record], boxes_predict
 
 
 def _run_model(pipe: Any, records: list[Record], args: argparse.Namespace) -> "System":
+    from evaluate_evqa import System
     from modeling_evqa.batches import predict_records
 
-    from evaluate_evqa import System
-
     system = System(Path(args.model).resolve().name if args.model else "evqa", {})
+    if args.ground_on == "question":
+        system.notes.append("Its boxes are for the question's phrases, not the rationale's.")
     for record, result in predict_records(pipe, records, batch_size=args.batch_size, choose=args.multiple_choice):
         if not isinstance(result, Exception):
+            if pipe.model.detector is None:  # it has no AP, rather than an AP of 0
+                result.pop("evidence", None)
             system.results[record.id] = result
         elif args.allow_partial or args.skip_bad:
             print(f"{record.source}, id {record.id}: {result}", file=sys.stderr)
@@ -149,9 +153,9 @@ def run(args: argparse.Namespace) -> int:
     encoder = _load_encoder(args, scored, needs_model or any(system.gives("evidence") for system in systems))
 
     if needs_model:
-        from evqa_cli.model_options import pipeline_from
-
         pipe = pipeline_from(args)
+        if (args.ground or args.verify) and pipe.model.detector is None:
+            raise ValueError("--ground and --verify need a model with a grounding head")
         for system in text_only if args.ground else []:
             _ground(pipe, scored, system)
         if runs_model:
