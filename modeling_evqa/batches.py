@@ -1,0 +1,45 @@
+"""Run the pipeline over records, going on past those that fail."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from processing.records import Record
+
+from .pipeline_evqa import DEFAULT_BATCH_SIZE
+
+
+def predict_records(
+    pipe: Any,
+    records: Sequence[Record],
+    batch_size: int | None = None,
+    choose: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> Iterator[tuple[Record, dict[str, Any] | Exception]]:
+    """Each record, in order, with its result or with why it has none. `choose` answers among its `choices`."""
+    batch_size = batch_size or pipe._batch_size or DEFAULT_BATCH_SIZE
+    with tqdm(total=len(records), unit="record", disable=not progress, mininterval=1) as bar:
+        for first in range(0, len(records), batch_size):
+            batch = records[first : first + batch_size]
+            rows = _prepare(pipe, batch, choose)
+            results = iter(pipe([row for row in rows if isinstance(row, dict)], batch_size=batch_size, **options))
+            for record, row in zip(batch, rows, strict=True):
+                yield record, next(results) if isinstance(row, dict) else row
+            bar.update(len(batch))
+
+
+def _prepare(pipe: Any, batch: Sequence[Record], choose: bool) -> list[dict[str, Any] | Exception]:
+    rows: list[dict[str, Any] | Exception] = []
+    photos: dict[str | None, Any] = {}
+    for record in batch:
+        row = {"image": photos.get(record.image, record.image), "question": record.question}
+        try:
+            row = pipe.preprocess(row, candidates=record.choices if choose and record.choices else None)
+        except (ValueError, OSError) as error:
+            rows.append(error)
+        else:
+            photos[record.image] = row["image"]
+            rows.append(row)
+    return rows

@@ -1,0 +1,37 @@
+"""Hide parts of a photo, to see whether an answer rested on them."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from PIL import ImageDraw, ImageStat
+
+Box = Sequence[float]
+CONTROL_TRIES = 50
+
+
+def hide(photo: Any, boxes: Sequence[Box]) -> Any:
+    """The photo with the boxes, in pixels of its original, filled with its mean colour."""
+    image = photo.image.copy()
+    colour = tuple(round(channel) for channel in ImageStat.Stat(image).mean)
+    scales = (image.width / photo.size[0], image.height / photo.size[1]) * 2
+    for box in boxes:
+        ImageDraw.Draw(image).rectangle([value * scale for value, scale in zip(box, scales, strict=True)], fill=colour)
+    return replace(photo, image=image)
+
+
+def control_boxes(boxes: Sequence[Box], size: tuple[int, int], tries: int = CONTROL_TRIES) -> list[Box]:
+    """Boxes of the same sizes, each at the one of `tries` random places that least overlaps the given ones."""
+    generator = random.Random(repr([[round(value) for value in box] for box in boxes]))
+    controls: list[Box] = []
+    for x0, y0, x1, y1 in boxes:
+        width, height = x1 - x0, y1 - y0
+        corners = [(generator.random() * (size[0] - width), generator.random() * (size[1] - height)) for _ in range(tries)]
+        places = [[x, y, x + width, y + height] for x, y in corners]
+        controls.append(min(places, key=lambda place: sum(_overlap(place, box) for box in [*boxes, *controls])))
+    return controls
+
+
+def _overlap(a: Box, b: Box) -> float:
+    return max(0.0, min(a[2], b[2]) - max(a[0], b[0])) * max(0.0, min(a[3], b[3]) - max(a[1], b[1]))

@@ -1,0 +1,16 @@
+"""python -m train.default_data DATA OUT, from the repository's root: write the shipped model's training files."""
+
+import sys
+from pathlib import Path
+
+from processing.synthesis import write_records
+
+from .boxes import box_records
+from .rationales import rationale_records
+
+data, out = (Path(argument).resolve() for argument in sys.argv[1:])
+out.mkdir(parents=True, exist_ok=True)
+training, validation = rationale_records(data)
+for name, records in {"rationales": training, "validation": validation, "boxes": box_records(data)}.items():
+    write_records(records, out / f"{name}.jsonl")
+    print(f"{name}: {len(records):,} records, {sum(bool(record.image) for record in records):,} with a photo")
