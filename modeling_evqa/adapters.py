@@ -63,7 +63,9 @@ def fetch(name: str | Path, **hub: Any) -> Path:
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser().resolve()
     try:
-        return Path(snapshot_download(str(name), allow_patterns=[*MODEL_FILES, WEIGHTS], ignore_patterns="onnx/*", **hub))
+        return Path(
+            snapshot_download(str(name), allow_patterns=[*MODEL_FILES, WEIGHTS], ignore_patterns="onnx/*", **hub)
+        )
     except HFValidationError:
         raise FileNotFoundError(f"{name}: no such model folder") from None
     except (HfHubHTTPError, LocalEntryNotFoundError, httpx.HTTPError) as error:

@@ -62,4 +62,6 @@ class Context:
     def read(self, embeddings: torch.Tensor, mask: torch.Tensor) -> "Context":
         mask = torch.cat([self.mask, mask.bool()], dim=1)
         states, log_probs, ids, *past = self.step(embeddings, mask, self.rows, *self.past)
-        return Context(self.step, mask, torch.arange(len(mask), device=mask.device), tuple(past), states, log_probs, ids)
+        return Context(
+            self.step, mask, torch.arange(len(mask), device=mask.device), tuple(past), states, log_probs, ids
+        )

@@ -27,7 +27,9 @@ class OwlDetector(nn.Module):
         self.region_width = model.config.vision_config.hidden_size
 
     def encode(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        return self.model.image_embedder(pixel_values, interpolate_pos_encoding=True)[0]  # (photos, down, across, width)
+        return self.model.image_embedder(pixel_values, interpolate_pos_encoding=True)[
+            0
+        ]  # (photos, down, across, width)
 
     def embed_queries(self, query_ids: torch.Tensor) -> torch.Tensor:
         # The tower is causal and pools at the end token, so padding on the right needs no mask.

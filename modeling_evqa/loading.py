@@ -46,7 +46,9 @@ def load_model(
     folder = model_folder(model, revision=revision, **hub)
     if not (folder / MANIFEST).exists():
         try:
-            whole, report = EvqaModel.from_pretrained(folder, dtype=dtype, use_safetensors=True, output_loading_info=True)
+            whole, report = EvqaModel.from_pretrained(
+                folder, dtype=dtype, use_safetensors=True, output_loading_info=True
+            )
         except SafetensorError as error:
             raise ValueError(f"{model}: its weights are damaged ({error})") from None
         if report["missing_keys"]:

@@ -38,7 +38,9 @@ class EvqaPipeline(Pipeline):
         self._features: OrderedDict[tuple[Any, ...], torch.Tensor] = OrderedDict()
         self._lock = threading.RLock()  # tokenizers keep their settings between calls, and the features are shared
 
-    def __call__(self, image: Any = None, question: Any = None, *, batch_size: int | None = None, **options: Any) -> Any:
+    def __call__(
+        self, image: Any = None, question: Any = None, *, batch_size: int | None = None, **options: Any
+    ) -> Any:
         """
         Args:
             image: A path, URL, bytes, PIL image or array, or a list of them. Without `question`: a mapping with
@@ -132,7 +134,9 @@ class EvqaPipeline(Pipeline):
             on_question = (ground_on or self.processor.ground_on) == "question"
             sentences = questions if on_question else [result["rationale"] for result in results]
             for result, evidence in zip(results, self._ground(photos, sentences, threshold), strict=True):
-                result["evidence"] = [_respan(item, result["rationale"]) for item in evidence] if on_question else evidence
+                result["evidence"] = (
+                    [_respan(item, result["rationale"]) for item in evidence] if on_question else evidence
+                )
         if verify:
             for result, photo, question in zip(results, photos, questions, strict=True):
                 result["reliance"] = self.reliance(photo, question, result)
@@ -182,7 +186,9 @@ class EvqaPipeline(Pipeline):
         with self._lock, torch.no_grad():
             return self._ground([self.processor.load_photo(image)], [text], threshold)[0]
 
-    def probability_drops(self, image: Any, question: str, answer: str, regions: Sequence[Sequence[Box]]) -> list[float]:
+    def probability_drops(
+        self, image: Any, question: str, answer: str, regions: Sequence[Sequence[Box]]
+    ) -> list[float]:
         """How far the answer's raw probability falls when each group of boxes is hidden. Negative if it rises."""
         photo = self.processor.load_photo(image)
         photos = [photo, *(hide(photo, boxes) for boxes in regions)]

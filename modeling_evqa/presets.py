@@ -110,7 +110,9 @@ def _from_encoders(load: Any, load_weights: Any, answer_labels: Sequence[str]) -
     }
     tokenizer, question_tokenizer = load(AutoTokenizer, "decoder"), load(AutoTokenizer, "question_encoder")
     question_config = modules["question_encoder"].config
-    question_tokenizer.model_max_length = min(question_tokenizer.model_max_length, question_config.max_position_embeddings)
+    question_tokenizer.model_max_length = min(
+        question_tokenizer.model_max_length, question_config.max_position_embeddings
+    )
     settings = {
         "question_config": question_config,
         "answer_head": "classifier",

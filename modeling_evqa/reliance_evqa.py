@@ -27,7 +27,9 @@ def control_boxes(boxes: Sequence[Box], size: tuple[int, int], tries: int = CONT
     controls: list[Box] = []
     for x0, y0, x1, y1 in boxes:
         width, height = x1 - x0, y1 - y0
-        corners = [(generator.random() * (size[0] - width), generator.random() * (size[1] - height)) for _ in range(tries)]
+        corners = [
+            (generator.random() * (size[0] - width), generator.random() * (size[1] - height)) for _ in range(tries)
+        ]
         places = [[x, y, x + width, y + height] for x, y in corners]
         controls.append(min(places, key=lambda place: sum(_overlap(place, box) for box in [*boxes, *controls])))
     return controls

@@ -100,7 +100,10 @@ def _quantise_weights(graph: Any) -> None:
     """Store each weight matrix as int8, with a scale for each output: decoding is bound by memory bandwidth."""
     ops = _openvino().opset13
     for node in graph.get_ordered_ops():
-        if node.get_type_name() == "MatMul" and (source := node.input_value(1).get_node()).get_type_name() == "Constant":
+        if (
+            node.get_type_name() == "MatMul"
+            and (source := node.input_value(1).get_node()).get_type_name() == "Constant"
+        ):
             weights = source.data
             scales = np.abs(weights).max(axis=int(node.get_transpose_b()), keepdims=True).clip(min=1e-12) / 127
             integers = ops.constant(np.rint(weights / scales).astype(np.int8))
@@ -154,4 +157,6 @@ class Runtime:
 
 def _state(model: EvqaModel, name: str) -> list[tuple[int, int]]:
     """Changes when a weight is added, replaced, moved or updated."""
-    return [(weight.data_ptr(), weight._version) for module in part_modules(model, name) for weight in module.parameters()]
+    return [
+        (weight.data_ptr(), weight._version) for module in part_modules(model, name) for weight in module.parameters()
+    ]

@@ -62,9 +62,7 @@ def propose_phrases(sentence: str) -> list[Phrase]:
         run = []
         if word in NEGATIONS or word.endswith(("n't", "n’t")):
             is_negated, has_negated_thing = True, False
-        elif word in CLAUSE_WORDS or word in ".;:" or (word == "," and not _list_goes_on(sentence, token)):
-            is_negated = False
-        elif has_negated_thing and word in PREPOSITIONS:  # "no cars on the road" still has a road
+        elif word in CLAUSE_WORDS or word in ".;:" or (word == "," and not _list_goes_on(sentence, token)) or (has_negated_thing and word in PREPOSITIONS):
             is_negated = False
     return list(phrases.values())
 

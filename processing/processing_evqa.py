@@ -11,8 +11,9 @@ from transformers import AutoImageProcessor, AutoTokenizer, BatchFeature, Proces
 
 from .evidence_evqa import label_phrases, select_evidence
 from .images_evqa import Photo, load_photo
+from .limits_evqa import check_text
 from .phrases_evqa import Phrase, propose_phrases
-from .tokens_evqa import IGNORED_LABEL, check_text, pad_ids, pad_left, template_ids, text_ids, tokens_in_spans
+from .tokens_evqa import IGNORED_LABEL, pad_ids, pad_left, template_ids, text_ids, tokens_in_spans
 
 __all__ = ["EvqaProcessor"]
 

@@ -5,21 +5,7 @@ from typing import Any
 
 import torch
 
-MAX_TEXT_CHARACTERS = 2_000
 IGNORED_LABEL = -100
-
-
-def check_text(text: Any, role: str = "question") -> str:
-    """`text` with its white space tidied, or an error that says what is wrong with it."""
-    if not isinstance(text, str):
-        raise ValueError(f"the {role} must be text, not {type(text).__name__}")
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise ValueError(f"the {role} has {len(text):,} characters, past the limit of {MAX_TEXT_CHARACTERS:,}")
-    if not text.strip():
-        raise ValueError(f"the {role} is empty")
-    if any("\ud800" <= character <= "\udfff" for character in text):
-        raise ValueError(f"the {role} is not valid UTF-8")
-    return " ".join(text.split())
 
 
 def text_ids(tokenizer: Any, text: str) -> list[int]:

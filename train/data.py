@@ -14,8 +14,8 @@ from tqdm.auto import tqdm
 from modeling_evqa.storage import files_digest
 from processing.evidence_evqa import label_phrases
 from processing.images_evqa import is_url, load_photo
+from processing.limits_evqa import check_text
 from processing.records import Record
-from processing.tokens_evqa import check_text
 
 MAX_VALIDATION_RECORDS = 1_000
 MAX_ANSWER_LABELS = 3_129  # the customary size for VQA v2

@@ -39,7 +39,9 @@ class Tower:
         self.prepare = processor.pixel_values if is_image else processor.detector_pixel_values
         settings = (processor.image_processor if is_image else processor.parts["detector_image_processor"]).to_dict()
         settings = {key: value for key, value in settings.items() if key not in ("processor_class", "auto_map")}
-        digest = xxhash.xxh3_128(json.dumps([settings, processor.image_splitting], sort_keys=True, default=str).encode())
+        digest = xxhash.xxh3_128(
+            json.dumps([settings, processor.image_splitting], sort_keys=True, default=str).encode()
+        )
         for module in modules:
             for weight in module.parameters():
                 digest.update(weight.detach().cpu().contiguous().numpy())
@@ -67,7 +69,9 @@ class Tower:
 
     def _encode(self, photo: Photo) -> torch.Tensor:
         if self.compiled and self.runtime is None:
-            self.runtime = runtime.Runtime(self.model, cached_build("towers", self.key + runtime.build_key(), self._build))
+            self.runtime = runtime.Runtime(
+                self.model, cached_build("towers", self.key + runtime.build_key(), self._build)
+            )
         self.model.runtime = self.runtime
         return self.encode(self.prepare(photo)).half().cpu().contiguous()
 

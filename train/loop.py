@@ -59,7 +59,9 @@ class Loop:
                 accelerator.log(losses, step=progress.step)
                 bar.set_postfix({term: f"{losses[term]:.2f}" for term in LOSS_TERMS if term in losses}, refresh=False)
                 bar.update()
-                if validation and (progress.step % min(epoch, MOST_STEPS_BETWEEN_VALIDATIONS) == 0 or progress.step == steps):
+                if validation and (
+                    progress.step % min(epoch, MOST_STEPS_BETWEEN_VALIDATIONS) == 0 or progress.step == steps
+                ):
                     losses = self.validate(validation)
                     accelerator.log({f"validation/{name}": value for name, value in losses.items()}, step=progress.step)
                     progress.validation.append(losses | {"step": progress.step})
@@ -118,7 +120,9 @@ class Loop:
             loss = self.model.total_loss(sums) / len(examples)
             if loss.requires_grad:
                 accelerator.backward(loss)
-            totals += totals.new_tensor([[sums[t].item() for t in LOSS_TERMS], [output.loss_counts[t] for t in LOSS_TERMS]])
+            totals += totals.new_tensor(
+                [[sums[t].item() for t in LOSS_TERMS], [output.loss_counts[t] for t in LOSS_TERMS]]
+            )
         sums, counts = (dict(zip(LOSS_TERMS, row, strict=True)) for row in accelerator.reduce(totals, "sum").tolist())
         means = {term: sums[term] / counts[term] for term in LOSS_TERMS if counts[term]}
         return means | {"loss": self.model.total_loss(sums) / len(examples)}

@@ -45,7 +45,9 @@ def plot_losses(progress: Progress) -> Figure:
         if not len(points):
             axes.text(0.5, 0.5, "not trained in this run", ha="center", transform=axes.transAxes)
             continue
-        axes.plot(*np.array([part.mean(0) for part in np.array_split(points, min(len(points), 60))]).T, label="training")
+        axes.plot(
+            *np.array([part.mean(0) for part in np.array_split(points, min(len(points), 60))]).T, label="training"
+        )
         if held_out := [(entry["step"], entry[term]) for entry in progress.validation if term in entry]:
             axes.plot(*zip(*held_out, strict=True), "o-", label="validation")
         axes.legend()
@@ -67,7 +69,9 @@ def model_card(config: Any, manifest: Manifest, run: dict[str, Any], progress: P
         metadata=metadata.to_yaml(),
         variant="Ours-C (no boxes)" if config.detector_config is None else "Ours-E",
         start=run["start"],
-        bases=_table({role: base["name"] if "revision" in base else "a local folder" for role, base in manifest.bases.items()}),
+        bases=_table(
+            {role: base["name"] if "revision" in base else "a local folder" for role, base in manifest.bases.items()}
+        ),
         data=_table(run["data"]),
         settings=_table(settings),
         validation=_table({name: round(value, 4) for name, value in best.items()} or {"validation": "none"}),

@@ -85,8 +85,10 @@ def train(
             towers = open_towers(model.get_base_model(), processor, needs, settings.cache_gb, log)
         collate = Collator(processor, photos, towers, accelerator.device, settings.only_grounding)
         loop = Loop(accelerator, model, collate, settings)
-        log(", ".join(f"{name}: {value}" for name, value in run["data"].items()).capitalize())
+        log(", ".join(f"{name}: {value}" for name, value in run["data"].items()))
         log(f"Training {sum(weight.numel() for weight in loop.weights):,} parameters for {settings.max_steps} steps.")
+        if accelerator.num_processes > 1:
+            log(f"Each batch is shared among {accelerator.num_processes} processes.")
 
         accelerator.init_trackers("evqa", {name: json.dumps(value) for name, value in run["settings"].items()})
         batch_size = loop.settings.batch_size

@@ -20,20 +20,29 @@ def box_records(data: Path) -> list[Record]:
     for record in captioned.records:
         if record.evidence:  # an empty list here means only that no COCO category is named
             by_photo[record.image or ""].append(record)
-    frequency = Counter(label for photo in instances.photos.values() for label in {item.label for item in photo.objects})
+    frequency = Counter(
+        label for photo in instances.photos.values() for label in {item.label for item in photo.objects}
+    )
     generator, records = random.Random(0), []
     for image, captions in by_photo.items():
         chosen = sorted(captions, key=lambda record: -len({item["phrase"] for item in record.evidence or ()}))
-        records += [replace(record, rationales=[record.rationales[0].lower()]) for record in chosen[:CAPTIONS_PER_PHOTO]]
+        records += [
+            replace(record, rationales=[record.rationales[0].lower()]) for record in chosen[:CAPTIONS_PER_PHOTO]
+        ]
         objects = instances.photos[str(int(Path(image).stem))].objects
         present = sorted({item.label for item in objects})
         absent = sorted(frequency.keys() - set(present))
         wrong = generator.choices(absent, [frequency[label] ** 0.5 for label in absent], k=THINGS_PER_LIST)
         wrong = [generator.choice(PERSON_WORDS) if label == "person" else label for label in wrong]
         # Present and absent things are listed in the same words, so that only the photo tells them apart.
-        for kind, labels in (("present", generator.sample(present, min(len(present), THINGS_PER_LIST))), ("absent", wrong)):
+        for kind, labels in (
+            ("present", generator.sample(present, min(len(present), THINGS_PER_LIST))),
+            ("absent", wrong),
+        ):
             sentence = "there is a " + " and a ".join(dict.fromkeys(labels))
             evidence = evidence_for(sentence, objects) if kind == "present" else []
             if evidence or kind == "absent":
-                records.append(replace(captions[0], id=f"{kind}-{Path(image).stem}", rationales=[sentence], evidence=evidence))
+                records.append(
+                    replace(captions[0], id=f"{kind}-{Path(image).stem}", rationales=[sentence], evidence=evidence)
+                )
     return records

@@ -79,7 +79,11 @@ def _paired(options: list[tuple[Record, list[str]]], grounded: list[Record], cap
         fitting = [(r, text, words) for r, text, words in claims if words <= shown and _fits(r, words, shown)]
         asked_here: set[str] = set()
         for record, text, _ in sorted(fitting, key=lambda claim: (uses[claim[0].id], -len(claim[2]))):
-            if uses[record.id] < USES_PER_RECORD and record.question not in asked_here and len(asked_here) < PAIRS_PER_PHOTO:
+            if (
+                uses[record.id] < USES_PER_RECORD
+                and record.question not in asked_here
+                and len(asked_here) < PAIRS_PER_PHOTO
+            ):
                 uses[record.id] += 1
                 asked_here.add(record.question)
                 paired.append(_with(replace(record, image=image, image_name=name), text, f"-{Path(image).stem}"))
@@ -90,7 +94,7 @@ def _fits(record: Record, words: set[str], shown: set[str]) -> bool:
     unstated = content_words(record.question) - words
     if main_answer(record) == "no":  # what is denied must be missing from the captions
         return not unstated & shown
-    return unstated - content_words("room animal play person people food activity shown kind") <= shown
+    return unstated - content_words("room animal play person food activity shown kind") <= shown
 
 
 def _a_okvqa(records: list[Record], most: int) -> list[Record]:

@@ -1,0 +1,57 @@
+import copy
+import sys
+
+import pytest
+import torch
+
+from modeling_evqa import load_pipeline, runtime
+from modeling_evqa.storage import BUILDS_KEPT, cache_folder, cached_build
+from tests.results import assert_same
+
+needs_runtime = pytest.mark.skipif(not runtime.is_available(torch.device("cpu")), reason="needs OpenVINO on x86")
+
+
+@needs_runtime
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_converted_parts_agree_with_torch(build, photo, tmp_path, preset):
+    model, processor = build(preset)
+    batch = processor([photo, photo.with_name("1.png")], ["Why?", "What colour is the square?"])
+    with torch.no_grad():
+        expected = model(**batch).logits
+        runtime.convert(model, processor, tmp_path)
+        model.runtime = runtime.Runtime(model, tmp_path)
+        logits = model(**batch).logits
+    assert model.runtime.requests.keys() == {"image", "decoder"}
+    assert 0 < (logits - expected).norm() / expected.norm() < 0.1  # int8 weights
+    assert sys.modules["openvino_telemetry"] is None
+
+
+@needs_runtime
+def test_the_default_path_is_built_once_and_ignores_neighbours(checkpoint, photo, capsys):
+    load_pipeline(checkpoint, device="cpu")
+    capsys.readouterr()
+    explain = load_pipeline(checkpoint, device="cpu", ground_on="question", num_beams=2)
+    assert "Preparing" not in capsys.readouterr().err
+    questions = ["A dog?", "What colour is the square near the wall?"]
+    assert_same(explain(photo, questions), explain(photo, questions, batch_size=1))
+    assert explain.model.runtime.requests.keys() == {"image", "regions", "decoder"}
+
+
+@needs_runtime
+def test_changed_weights_are_never_served_stale(checkpoint, explain, photo, batch_of):
+    fast = load_pipeline(checkpoint, device="cpu")
+    assert fast.model(**batch_of(fast.processor)).loss.requires_grad
+    assert copy.deepcopy(fast.model).runtime is None
+    with torch.no_grad():
+        for pipe in (fast, explain):
+            pipe.model.decoder.lm_head.weight.neg_()
+    assert fast(photo, "Why?")["answer"] == explain(photo, "Why?")["answer"]
+
+
+def test_a_failed_build_leaves_nothing_and_the_cache_is_bounded():
+    with pytest.raises(ZeroDivisionError):
+        cached_build("test", "key", lambda folder: (folder / "half").touch() or 1 / 0)
+    assert list(cached_build("test", "key", lambda folder: None).iterdir()) == []
+    for key in "abcdefg":
+        cached_build("test", key, lambda folder: None)
+    assert len(list(cache_folder("test").glob("*/"))) == BUILDS_KEPT

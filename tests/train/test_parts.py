@@ -1,0 +1,91 @@
+from itertools import islice
+
+import pytest
+import torch
+
+from modeling_evqa.storage import cache_folder
+from processing.readers import read_records
+from processing.records import Record
+from train import data
+from train.calibration import fit_calibration
+from train.default_data.consensus import Consensus, name_subject
+from train.features import Tower, open_towers
+from train.loop import learning_rate_factor
+from train.settings import TrainSettings
+
+
+def many_records():
+    records = [
+        Record(str(index), "Why?" * (index % 7 + 1), f"{index % 60}.jpg", answers=["yes"]) for index in range(300)
+    ]
+    # Two names for each photo.
+    return records, {f"{index}.jpg": data.PhotoInfo(str(index % 30), (9, 9)) for index in range(60)}
+
+
+def test_the_validation_slice_shares_no_photo():
+    records, photos = many_records()
+    training, validation = data.split_by_photo(records, photos, 0.2, seed=0)
+    assert (len(training), len(validation)) == (240, 60)
+    assert not {photos[r.image] for r in training} & {photos[r.image] for r in validation}
+
+
+def test_each_epoch_has_each_record_once_in_a_new_order():
+    records, photos = many_records()
+    ids = [
+        example.record.id for batch in islice(data.training_batches(records, photos, 16, 0), 38) for example in batch
+    ]
+    assert sorted(ids[:300]) == sorted(ids[300:]) == sorted(record.id for record in records)
+    assert ids[:300] != ids[300:]
+
+
+def test_the_schedule():
+    assert [learning_rate_factor(step, 40) for step in (0, 1, 21, 39)] == pytest.approx([0.5, 1, 0.5, 1 / 38])
+
+
+def test_features_are_cached_by_photo_weights_and_preprocessing(build, squares):
+    model, processor = build()
+    photos = data.inspect_records(read_records(squares).records)
+    path, photo = next(iter(photos.items()))
+    needs, messages, passes = {"image": set(photos.values())}, [], []
+    first = open_towers(model, processor, needs, 1, print)["image"](path, photo)
+    model.fusion.image_encoder.register_forward_hook(lambda *_: passes.append(1))
+    tower = open_towers(model, processor, needs, 1, print)["image"]
+    assert torch.equal(tower("renamed.png", photo), first) and not passes
+
+    tower.file(photo).write_bytes(b"damaged")
+    assert torch.equal(tower(path, photo), first) and passes
+    processor.image_processor.image_mean = [0, 0, 0]
+    other_pixels = Tower(model, processor, "image", 1).key
+    torch.nn.init.ones_(model.fusion.connector.modality_projection.proj.weight)
+    assert len({tower.key, other_pixels, Tower(model, processor, "image", 1).key}) == 3
+
+    assert not open_towers(model, processor, needs, 1e-7, messages.append)["image"].is_cached
+    assert "do not fit" in messages[0] and not list(cache_folder("features").glob("*/*.safetensors"))
+
+
+def test_calibration_recovers_a_known_distortion():
+    odds = torch.linspace(-4, 4, 2000)
+    assert fit_calibration(odds.sigmoid().tolist(), (odds / 2 + 1).sigmoid().tolist()) == pytest.approx(
+        [0.5, 1], abs=0.01
+    )
+
+
+def test_flags_override_a_recipe(tmp_path):
+    (tmp_path / "recipe.toml").write_text('Learning-Rate = 1e-3\npreset = "paper"\nseed = 3')
+    settings = TrainSettings.from_recipe(str(tmp_path / "recipe.toml"), seed=4, model="mine", epochs=None)
+    assert (settings.learning_rate, settings.seed, settings.preset) == (1e-3, 4, None)
+
+
+@pytest.mark.parametrize("line", ["rate = 1", "epochs = 0", "epochs = nan", "seed = 1.5", "preset = 'x'", "epochs ="])
+def test_a_bad_recipe_is_named(tmp_path, line):
+    (tmp_path / "recipe.toml").write_text(line)
+    with pytest.raises(ValueError, match=r"recipe\.toml: "):
+        TrainSettings.from_recipe(str(tmp_path / "recipe.toml"))
+
+
+def test_consensus_prefers_the_shared_reason_and_drops_restatements():
+    texts = ["It is tennis.", "a ball boy waits by the umpire", "He is holding a racket", "he is holding a racket up"]
+    records = [Record(text, "What sport is this?", answers=["tennis"], rationales=[text]) for text in texts]
+    ranked = Consensus(records, ["a cat sits on the warm mat"] * 12).ranked(1)
+    assert name_subject(ranked[0], "What does the boy play?").startswith("the boy is holding a racket")
+    assert "it is tennis" not in ranked

@@ -1,0 +1,124 @@
+import json
+import shutil
+
+import pytest
+import torch
+from peft import PeftModel
+from safetensors.torch import load_file
+
+from modeling_evqa import load_model, load_pipeline
+from modeling_evqa.adapters import WEIGHTS, Manifest, attach_adapter, load_bases
+from train.settings import recipe_names
+
+
+def history(folder):
+    return json.loads((folder / "losses.json").read_text())["training"]
+
+
+@pytest.mark.parametrize("preset", ["default", "paper"])
+def test_all_four_losses_fall_and_only_lora_and_heads_train(train, bare, tmp_path, preset):
+    log = train(tmp_path, "--max-steps", 10, "--batch-size", 12, "--learning-rate", 3e-3, start=bare(preset))
+    first, *_, last = history(tmp_path)
+    assert all(last[term] < first[term] for term in ("ans", "tr", "vr", "ta"))
+    weights = load_file(tmp_path / WEIGHTS)
+    assert not [name for name in weights if "encoder" in name or "detector" in name or "connector" in name]
+    assert all(".decoder." in name for name in weights if "lora" in name)
+    count = sum(tensor.numel() for name, tensor in weights.items() if "cross_projection" not in name)
+    assert f"Training {count:,} parameters" in log
+    assert "truncated rationales: 0" in log and "not calibrated" in log
+    assert json.loads((tmp_path / "run.json").read_text())["settings"]["seed"] == 0
+    assert (tmp_path / "losses.png").exists() and not (tmp_path / "checkpoints").exists()
+
+
+def test_gpt2_learns_to_stop(train, bare, tmp_path, squares):
+    flags = ["--no-grounding", "--max-steps", 120, "--learning-rate", 1e-2, "--head-learning-rate", 3e-3]
+    train(tmp_path, *flags, "--validation-fraction", 0, start=bare("paper"))
+    result = load_pipeline(tmp_path, dtype="float32")(squares.with_name("1.png"), "What colour is the square??")
+    assert (result["answer"], result["rationale"]) == ("green", "the square is green near the wall")
+
+
+def test_an_adapter_moves_merges_and_exports(train, evqa, tmp_path, photo, batch_of, fresh_python):
+    train(tmp_path / "run", "--max-steps", 4, "--learning-rate", 1e-2, "--box-threshold", 0, "--ground-on", "question")
+    adapter = shutil.move(tmp_path / "run", tmp_path / "moved")
+    assert evqa("export", tmp_path / "whole", "--model", adapter)[0] == 0
+    assert not list((tmp_path / "whole").glob("*adapter*"))
+    assert not [file for file in (tmp_path / "whole").glob("*.*") if str(tmp_path.parent).encode() in file.read_bytes()]
+    assert "records.jsonl" in (tmp_path / "whole/README.md").read_text()
+
+    base, processor = load_bases(Manifest.read(adapter))
+    unmerged, (merged, _) = attach_adapter(base, adapter).eval(), load_model(tmp_path / "whole")
+    by_peft = PeftModel.from_pretrained(load_bases(Manifest.read(adapter))[0], adapter)
+    batch = batch_of(processor)
+    for model in (merged, by_peft):
+        torch.testing.assert_close(model(**batch).logits, unmerged(**batch).logits, atol=1e-4, rtol=0)
+    for name, tensor in load_file(adapter / WEIGHTS).items():
+        assert "lora" in name or torch.equal(merged.state_dict()[name.removeprefix("base_model.model.")], tensor)
+
+    expected = load_pipeline(adapter, dtype="float32", device="cpu")(photo, "A square?")
+    assert expected["evidence"]
+    code = f"""
+import json, transformers
+pipe = transformers.pipeline(model="whole", trust_remote_code=True, device="cpu")
+processors = [transformers.AutoProcessor.from_pretrained(name, trust_remote_code=True) for name in ("whole", "moved")]
+print(json.dumps([pipe({str(photo)!r}, "A square?"), ["pixel_values" in p({str(photo)!r}, "Why?") for p in processors]]))
+"""
+    assert fresh_python(code) == [expected, [True, True]]
+
+
+def test_fine_tuning_continues_an_adapter_and_then_needs_only_the_backbones(train, tmp_path, photo):
+    train(tmp_path / "a", "--max-steps", 2)
+    train(tmp_path / "b", "--max-steps", 2, "--only-grounding", start=["--model", tmp_path / "a"])
+    before, after = (load_file(tmp_path / name / WEIGHTS) for name in "ab")
+    assert before.keys() == after.keys()
+    changed = [name for name in before if not torch.equal(before[name], after[name])]
+    assert changed and all("grounding_head" in name for name in changed)
+    shutil.rmtree(tmp_path / "a")
+    assert load_pipeline(tmp_path / "b")(photo, "Why?")["answer"]
+
+
+def test_changed_base_weights_are_refused(train, checkpoint, tmp_path, build):
+    base = shutil.copytree(checkpoint, tmp_path / "base")
+    train(tmp_path / "out", "--max-steps", 1, start=["--model", base])
+    model, _ = build()
+    torch.nn.init.ones_(model.decoder.lm_head.weight)
+    model.save_pretrained(base)
+    with pytest.raises(ValueError, match="not those that this adapter was trained on"):
+        load_model(tmp_path / "out")
+
+
+@pytest.mark.parametrize("recipe", recipe_names())
+def test_each_recipe_runs(train, tmp_path, recipe):
+    train(tmp_path, "--recipe", recipe, "--max-steps", 2)
+    assert len(history(tmp_path)) == 2
+    assert (load_model(tmp_path)[0].detector is None) == recipe.startswith("ours-c")
+
+
+def test_mixed_precision(squares, bare, tmp_path, fresh_python):
+    flags = ["train", str(squares), "--out", "out", *bare(), "--mixed-precision", "bf16", "--max-steps", "2"]
+    assert fresh_python(f"from evqa_cli.main import main; print(main({flags}))", with_package=True) == 0
+    assert history(tmp_path / "out")[-1]["loss"] > 0
+
+
+def test_enough_validation_records_calibrate(train, squares, tmp_path):
+    rows = [json.loads(line) for line in squares.read_text().splitlines()]
+    lines = [json.dumps(row | {"id": index}) for index, row in enumerate(rows * 9)]
+    (tmp_path / "held.jsonl").write_text("\n".join(lines))
+    train(tmp_path / "out", "--max-steps", 1, "--validation", tmp_path / "held.jsonl", "--images", squares.parent)
+    assert len(load_model(tmp_path / "out")[0].config.calibration) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"image": "absent.png"}, "absent.png"),
+        ({"image": "records.jsonl"}, "not an image"),
+        ({"evidence": [{"phrase": "square", "box": [70, 0, 90, 9]}]}, "inside the 64 x 48 photo"),
+        ({"answer": None, "rationale": None, "evidence": None}, "no answer, rationale or evidence"),
+    ],
+    ids=range(4),
+)
+def test_a_bad_record_is_named_before_anything_is_written(evqa, squares, tmp_path, change, cause):
+    (tmp_path / "bad.jsonl").write_text(json.dumps(json.loads(squares.read_text().splitlines()[5]) | change))
+    status, _, error = evqa("train", tmp_path / "bad.jsonl", "--images", squares.parent, "--out", tmp_path / "out")
+    assert status == 1 and "bad.jsonl" in error and "r5" in error and cause in error
+    assert not (tmp_path / "out").exists()
