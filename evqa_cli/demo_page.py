@@ -104,11 +104,11 @@ def build_page(explain: Any, records: Path, uploads: Path) -> gr.Blocks:
         try:
             session.photo, session.result = explain.processor.load_photo(file), None
         except ValueError as error:
-            raise ValueError(str(error).replace(upload, file.name)) from None
+            gr.Warning(str(escape(str(error).replace(upload, file.name))))
         finally:
             if file.resolve().is_relative_to(uploads.resolve()):
                 file.unlink(missing_ok=True)
-        return show(session)
+        return None, *show(session)  # the picker empties, ready for the next photo
 
     def ask(session: Session, question: str) -> tuple[Any, ...]:
         if session.photo is None:
@@ -156,10 +156,7 @@ def build_page(explain: Any, records: Path, uploads: Path) -> gr.Blocks:
                         saved = gr.HTML(elem_id="saved")
         everything = [view, answer, rationale, boxes, reliance, saved, tools]
         private: dict[str, Any] = {"api_visibility": "private", "concurrency_id": "model"}
-        # The picker empties at once, ready for the next photo, whether or not this one opened.
-        upload.upload(_reporting(open_photo), [session, upload], everything, **private).then(
-            lambda: None, None, upload, **private
-        )
+        upload.upload(open_photo, [session, upload], [upload, *everything], **private)
         gr.on([question.submit, ask_button.click], _reporting(ask), [session, question], everything, **private)
         boxes.input(lambda state, ticked: render(state, ticked, is_calibrated), [session, boxes], view, **private)
         verify_button.click(_reporting(verify), session, reliance, **private)

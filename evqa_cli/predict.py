@@ -23,7 +23,7 @@ def run(args: argparse.Namespace) -> int:
         raise IsADirectoryError(f"{args.out}: is a folder, and the output is a file")
     records = records_from(args, args.data, references=False)
 
-    from accelerate import PartialState
+    from accelerate import Accelerator
     from tqdm.auto import tqdm
 
     from modeling_evqa.batches import predict_records
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
     from .prediction_log import PredictionLog, photo_digests
 
-    state, log, photos = PartialState(), PredictionLog(args.out, records), photo_digests(records)
+    state, log, photos = Accelerator().state, PredictionLog(args.out, records), photo_digests(records)
     settings = {name: getattr(args, name) for name in ("dtype", "threshold", "ground_on", "multiple_choice", "verify")}
     settings["model"] = model_digest(model_folder(args.model, revision=args.revision))
     with exclusive(args.out) if state.is_main_process else contextlib.nullcontext():

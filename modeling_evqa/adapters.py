@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError
-from huggingface_hub.utils import httpx
+from huggingface_hub.utils import httpx, tqdm
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
@@ -58,14 +58,20 @@ class Manifest:
         vars(processor).update(self.processor)
 
 
+class _SlowDownloadBar(tqdm):
+    """Stays hidden while files come from the cache."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"delay": 1})
+
+
 def fetch(name: str | Path, **hub: Any) -> Path:
     """The folder that holds a model: its own, or a download from the Hub, without code or pickles."""
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser().resolve()
     try:
-        return Path(
-            snapshot_download(str(name), allow_patterns=[*MODEL_FILES, WEIGHTS], ignore_patterns="onnx/*", **hub)
-        )
+        files = {"allow_patterns": [*MODEL_FILES, WEIGHTS], "ignore_patterns": "onnx/*"}
+        return Path(snapshot_download(str(name), tqdm_class=_SlowDownloadBar, **files | hub))
     except HFValidationError:
         raise FileNotFoundError(f"{name}: no such model folder") from None
     except (HfHubHTTPError, LocalEntryNotFoundError, httpx.HTTPError) as error:

@@ -19,6 +19,7 @@ class Detections(NamedTuple):
 
 class OwlDetector(nn.Module):
     encodes_photos = True
+    build_options: dict[str, str] = {}
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -57,6 +58,7 @@ class OwlDetector(nn.Module):
 
 class DinoDetector(nn.Module):
     encodes_photos = False  # it fuses the photo with the text from its first encoder layer on
+    build_options = {"attn_implementation": "eager"}  # it has no other
 
     def __init__(self, model: Any) -> None:
         super().__init__()

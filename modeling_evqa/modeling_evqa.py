@@ -103,12 +103,15 @@ class EvqaModel(PreTrainedModel):
         self.alignment_head = AlignmentHead(config, self.fusion.width)
         self.detector: Any = None
         if config.detector_config is not None:
-            detector = loaded.get("detector") or AutoModelForZeroShotObjectDetection.from_config(config.detector_config)
-            self.detector = DETECTORS[config.detector_config.model_type](detector)
+            kind = DETECTORS[config.detector_config.model_type]
+            build = partial(AutoModelForZeroShotObjectDetection.from_config, **kind.build_options)
+            self.detector = kind(loaded.get("detector") or build(config.detector_config))
             self.grounding_head = GroundingHead(config, self.detector.query_width, self.detector.region_width)
         self.runtime: Any = None  # compiled stand-ins for the towers and the decoder, if any
         self.model_card: str | None = None
         self.post_init()
+        # `post_init` asks only direct children, and would lose the box heads that Grounding DINO ties.
+        self.all_tied_weights_keys = self.get_expanded_tied_weights_keys(all_submodels=True)
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:

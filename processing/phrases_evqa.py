@@ -62,7 +62,8 @@ def propose_phrases(sentence: str) -> list[Phrase]:
         run = []
         if word in NEGATIONS or word.endswith(("n't", "n’t")):
             is_negated, has_negated_thing = True, False
-        elif word in CLAUSE_WORDS or word in ".;:" or (word == "," and not _list_goes_on(sentence, token)) or (has_negated_thing and word in PREPOSITIONS):
+        ends_clause = word in CLAUSE_WORDS or word in ".;:" or (word == "," and not _list_goes_on(sentence, token))
+        if ends_clause or (has_negated_thing and word in PREPOSITIONS):  # "no cars on the road" still has a road
             is_negated = False
     return list(phrases.values())
 

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,15 +16,11 @@ WITHOUT_PACKAGE = "import sys; sys.modules.update(dict.fromkeys({!r}))\n".format
 )
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _own_caches(tmp_path_factory):
-    from huggingface_hub import constants
-
-    folder = str(tmp_path_factory.mktemp("assets"))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HF_ASSETS_CACHE", folder)
-        patch.setattr(constants, "HF_ASSETS_CACHE", folder)
-        yield
+def pytest_configure(config):
+    # Before huggingface_hub is imported and reads it: tests empty these caches, and must not reach the user's own.
+    folder = tempfile.TemporaryDirectory(prefix="evqa-tests-")
+    os.environ["HF_ASSETS_CACHE"] = folder.name
+    config.add_cleanup(folder.cleanup)
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ class TrainSettings:
 
     model: str | None = _setting(None, str, "the checkpoint or adapter to start from (default: the default model)")
     preset: str | None = _setting(None, str, "start from a preset's bare backbones", choices=("default", "paper"))
-    backbones: dict[str, str] | None = _setting(None, dict, "swap the preset's backbones")
+    backbones: dict[str, str] | None = _setting(None, dict, "swap the preset's backbones")  # noqa: RUF009
     grounding: bool = _setting(True, bool, "keep the grounding head (Ours-E); without it, Ours-C")
     only_grounding: bool = _setting(False, bool, "train the grounding head alone, leaving answers and rationales be")
     ground_on: str | None = _setting(None, str, "the sentence to ground", choices=("rationale", "question"))

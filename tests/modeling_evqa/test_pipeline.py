@@ -116,7 +116,9 @@ def test_hiding_and_its_control(explain, photo):
 def test_reliance_is_the_fall_in_the_answers_probability(build, photo):
     model, processor = build("paper")
     explain = EvqaPipeline(model=model, processor=processor, device="cpu", ground_on="question")
-    torch.nn.init.normal_(model.answer_head.classifier.weight)
+    torch.manual_seed(0)
+    torch.nn.init.normal_(model.answer_head.classifier.weight, std=0.1)
+    model.fusion.cross_modal.layers[0].multihead_attn.out_proj.weight.data *= 100  # so that the photo matters
     result = explain(photo, "A dog?", verify=True)
     hidden = hide(processor.load_photo(photo), [result["evidence"][0]["box"]])
     after = explain(hidden, "A dog?", candidates=[result["answer"]])

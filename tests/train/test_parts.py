@@ -43,6 +43,7 @@ def test_the_schedule():
 
 
 def test_features_are_cached_by_photo_weights_and_preprocessing(build, squares):
+    assert "evqa-tests-" in str(cache_folder("features"))
     model, processor = build()
     photos = data.inspect_records(read_records(squares).records)
     path, photo = next(iter(photos.items()))
@@ -85,7 +86,7 @@ def test_a_bad_recipe_is_named(tmp_path, line):
 
 def test_consensus_prefers_the_shared_reason_and_drops_restatements():
     texts = ["It is tennis.", "a ball boy waits by the umpire", "He is holding a racket", "he is holding a racket up"]
-    records = [Record(text, "What sport is this?", answers=["tennis"], rationales=[text]) for text in texts]
+    records = [Record(text, "What sport is being played?", answers=["tennis"], rationales=[text]) for text in texts]
     ranked = Consensus(records, ["a cat sits on the warm mat"] * 12).ranked(1)
     assert name_subject(ranked[0], "What does the boy play?").startswith("the boy is holding a racket")
     assert "it is tennis" not in ranked

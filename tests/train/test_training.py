@@ -60,7 +60,8 @@ def test_an_adapter_moves_merges_and_exports(train, evqa, tmp_path, photo, batch
 import json, transformers
 pipe = transformers.pipeline(model="whole", trust_remote_code=True, device="cpu")
 processors = [transformers.AutoProcessor.from_pretrained(name, trust_remote_code=True) for name in ("whole", "moved")]
-print(json.dumps([pipe({str(photo)!r}, "A square?"), ["pixel_values" in p({str(photo)!r}, "Why?") for p in processors]]))
+photo = {str(photo)!r}
+print(json.dumps([pipe(photo, "A square?"), ["pixel_values" in p(photo, "Why?") for p in processors]]))
 """
     assert fresh_python(code) == [expected, [True, True]]
 
