@@ -68,7 +68,16 @@ def compare_processes(args: argparse.Namespace, record: Record) -> None:
     ask = [*EVQA, "ask", record.image, record.question, *(["--model", args.model] if args.model else [])]
     run(ask)  # a first run builds the runtime
     with tempfile.TemporaryDirectory() as scratch:
-        chain = [sys.executable, args.peer, args.records, Path(scratch, "out"), "--limit", 1, "--dtype", args.peer_dtype]
+        chain = [
+            sys.executable,
+            args.peer,
+            args.records,
+            Path(scratch, "out"),
+            "--limit",
+            1,
+            "--dtype",
+            args.peer_dtype,
+        ]
         ours, peer = zip(*((run(ask), run(chain)) for _ in range(args.rounds)), strict=True)
     report("A whole process", [r.seconds for r in ours], [r.seconds for r in peer])
     report("Its peak memory, GB", [r.gigabytes for r in ours], [r.gigabytes for r in peer])

@@ -24,8 +24,13 @@ QUESTION = "Which bin does this go in?"
 def write_sheet(data: Path, split: str, rows: int, sheet: Path) -> None:
     """Photos whose largest object is of one of the three kinds, in turn."""
     photos = [photo for photo in CocoFile(data / f"coco/instances_{split}.json").photos.values() if photo.objects]
-    largest = [(photo, max(photo.objects, key=lambda item: item.area * (item.label in MADE_UP or 0.3))) for photo in photos]
-    kinds = [[[photo.file_name, QUESTION, MADE_UP[kind]] for photo, item in largest if item.label == kind] for kind in MADE_UP]
+    largest = [
+        (photo, max(photo.objects, key=lambda item: item.area * (item.label in MADE_UP or 0.3))) for photo in photos
+    ]
+    kinds = [
+        [[photo.file_name, QUESTION, MADE_UP[kind]] for photo, item in largest if item.label == kind]
+        for kind in MADE_UP
+    ]
     with sheet.open("w", newline="") as stream:
         mixed = [row for turn in zip(*kinds, strict=False) for row in turn]
         csv.writer(stream).writerows([["image", "question", "answer"], *mixed[:rows]])
@@ -47,8 +52,11 @@ def speed(data: Path, scratch: Path, count: int) -> None:
     write_records(read_records(data / "grounded/train.jsonl", limit=count).records, records)
     settings = ["--epochs", 3, "--batch-size", 16, "--validation-fraction", 0]
     ours = run([*EVQA, "train", records, "--out", scratch / "ours", *settings])
-    plain = run([sys.executable, Path(__file__).parent.parent / "examples/finetune_with_trainer.py", records, scratch / "plain"])
-    print(f"{count} records: evqa train {ours.seconds:.0f} s, Trainer {plain.seconds:.0f} s, {plain.seconds / ours.seconds:.2f}x")
+    plain = run(
+        [sys.executable, Path(__file__).parent.parent / "examples/finetune_with_trainer.py", records, scratch / "plain"]
+    )
+    print(f"{count} records: evqa train {ours.seconds:.0f} s, Trainer {plain.seconds:.0f} s")
+    print(f"Ratio: {plain.seconds / ours.seconds:.2f}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jinja2
 
+from processing.palette import phrase_colours
 from processing.records import Record
 
 from .answers import answer_accuracy, rightly_answered
@@ -17,7 +18,6 @@ from .tables import build_notes, build_tables
 
 GALLERY_SIZE = 200
 THUMBNAIL_PIXELS = 400
-COLOURS = ["#ffb000", "#3ec1ff", "#ff7eb6", "#42d392", "#be95ff", "#ff8a5c"]  # each carries black text
 
 
 def _thumbnail(source: str | None) -> dict:
@@ -64,11 +64,10 @@ def _card(record: Record, systems: Sequence[System], protocol: dict) -> dict:
     panels.append(
         {"name": "Reference", "answer": reference, "rationales": record.rationales, "evidence": record.evidence or []}
     )
-    phrases = dict.fromkeys(item["phrase"] for panel in panels for item in panel["evidence"])
     return {
         "record": record,
         "panels": panels,
-        "colours": {phrase: COLOURS[index % len(COLOURS)] for index, phrase in enumerate(phrases)},
+        "colours": phrase_colours(item for panel in panels for item in panel["evidence"]),
         "wrong_answer": any(panel.get("wrong_answer") for panel in panels),
         "wrong_boxes": any(panel.get("box_mistakes") for panel in panels),
     }

@@ -12,9 +12,10 @@ import gradio as gr
 from markupsafe import Markup, escape
 
 from processing.images_evqa import Photo
+from processing.palette import phrase_colours
 
 from .labelling import save_record
-from .overlay import draw_boxes, phrase_colours, split_at_phrases
+from .overlay import draw_boxes, split_at_phrases
 
 # System fonts, so that the page asks nothing of a font server.
 THEME = gr.themes.Base(primary_hue="amber", font=["system-ui", "sans-serif"], font_mono=["monospace"])

@@ -21,7 +21,7 @@ def save_record(
     `kept` are the boxes that the user left ticked. The photo is saved
     as decoded, which leaves out its location and other metadata.
     """
-    question, name = check_text(question), f"photos/{photo.digest()[:16]}.png"
+    question, name = check_text(question), f"photos/{photo.digest[:16]}.png"
     record: dict[str, Any] = {
         "id": hashlib.sha256(f"{name} {question}".encode()).hexdigest()[:16],
         "image": name,

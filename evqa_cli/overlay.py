@@ -9,7 +9,8 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
-PALETTE = ["#ffb000", "#3ec1ff", "#ff7eb6", "#42d392", "#be95ff", "#ff8a5c"]  # each carries black text
+from processing.palette import phrase_colours
+
 PAPER, INK, MUTED = "#16181d", "#f4f5f7", "#a9b0bc"
 LONGEST_SIDE, NARROWEST, MARGIN = 900, 600, 24
 MOST_PANELS = 20
@@ -22,11 +23,6 @@ def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
     # Matplotlib's DejaVu covers far more letters than Pillow's own font. Finding it needs no import.
     package = Path(str(getattr(find_spec("matplotlib"), "origin", ""))).parent
     return ImageFont.truetype(package / "mpl-data/fonts/ttf" / f"DejaVuSans{'-Bold' * bold}.ttf", size)
-
-
-def phrase_colours(evidence: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-    phrases = dict.fromkeys(item["phrase"] for item in evidence)
-    return {phrase: PALETTE[index % len(PALETTE)] for index, phrase in enumerate(phrases)}
 
 
 def split_at_phrases(text: str, evidence: Sequence[Mapping[str, Any]]) -> list[tuple[str, str | None]]:

@@ -55,7 +55,8 @@ class Manifest:
 
     def apply(self, model: Any, processor: EvqaProcessor) -> None:
         model.config.update(self.config)
-        vars(processor).update(self.processor)
+        for name, value in self.processor.items():
+            setattr(processor, name, value)
 
 
 class _SlowDownloadBar(tqdm):
@@ -70,7 +71,7 @@ def fetch(name: str | Path, **hub: Any) -> Path:
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser().resolve()
     try:
-        files = {"allow_patterns": [*MODEL_FILES, WEIGHTS], "ignore_patterns": "onnx/*"}
+        files: dict[str, Any] = {"allow_patterns": [*MODEL_FILES, WEIGHTS], "ignore_patterns": "onnx/*"}
         return Path(snapshot_download(str(name), tqdm_class=_SlowDownloadBar, **files | hub))
     except HFValidationError:
         raise FileNotFoundError(f"{name}: no such model folder") from None

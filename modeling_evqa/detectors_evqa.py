@@ -81,7 +81,8 @@ class DinoDetector(nn.Module):
         words = [ids[mask.bool()][1:-1] for ids, mask in zip(query_ids, query_mask, strict=True)]  # "red bus ."
         opening, closing = query_ids[0, :1], query_ids[0][query_mask[0].bool()][-1:]
         at_once = (self.model.config.max_text_len - 2) // max(map(len, words))
-        logits, boxes, regions, groups = [], [], [], []
+        boxes: list[torch.Tensor] = []
+        logits, regions, groups = [], [], []
         for row in rows.unique():
             for phrases in (rows == row).nonzero()[:, 0].split(at_once):
                 text = torch.cat([opening, *(words[phrase] for phrase in phrases), closing])

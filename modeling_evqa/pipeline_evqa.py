@@ -35,6 +35,7 @@ class EvqaPipeline(Pipeline):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs.pop("local_files_only", None)  # `pipeline()` has used it, and passes it on regardless
         super().__init__(*args, **kwargs)
+        self.model.eval()
         self._features: OrderedDict[tuple[Any, ...], torch.Tensor] = OrderedDict()
         self._lock = threading.RLock()  # tokenizers keep their settings between calls, and the features are shared
 
@@ -62,7 +63,7 @@ class EvqaPipeline(Pipeline):
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
         options.pop("num_workers", None)  # the towers already keep every core busy
         row_options, call_options, _ = self._sanitize_parameters(**options)
-        rows = _as_rows(image, question)
+        rows = _as_rows(image, question, self.processor.load_photo)
         results = self._run(
             iter([rows] if isinstance(rows, Mapping) else rows),
             batch_size,
@@ -148,7 +149,7 @@ class EvqaPipeline(Pipeline):
     def _encode(self, photos: Sequence[Any], encode: Any, prepare: Any) -> tuple[list[int], list[Any], torch.Tensor]:
         """Each photo's index among the distinct ones, their sizes, and their features, remembered by content."""
         setting = (encode.__name__, self.model.dtype, self.model.device, self.processor.image_splitting)
-        keys = [(photo.digest(), photo.size, *setting) for photo in photos]
+        keys = [(photo.digest, photo.size, *setting) for photo in photos]
         distinct = dict(zip(keys, photos, strict=True))
         for key, photo in distinct.items():
             if key not in self._features:
@@ -169,7 +170,8 @@ class EvqaPipeline(Pipeline):
         evidence: list[list[Result]] = [[] for _ in photos]
         # A sentence that names nothing needs no detector pass.
         if rows := [row for row, found in enumerate(phrases) if found]:
-            photos, sentences, phrases = ([values[row] for row in rows] for values in (photos, sentences, phrases))
+            photos, phrases = [photos[row] for row in rows], [phrases[row] for row in rows]
+            sentences = [sentences[row] for row in rows]
             index, _, features = self._encode(photos, self.model.encode_regions, self.processor.detector_pixel_values)
             inputs = self.processor.encode_phrases(sentences, phrases) | {"photo_index": torch.tensor(index)}
             grounding = self.model.ground(**self.ensure_tensor_on_device(**inputs), detector_features=features)
@@ -193,6 +195,10 @@ class EvqaPipeline(Pipeline):
         photo = self.processor.load_photo(image)
         photos = [photo, *(hide(photo, boxes) for boxes in regions)]
         with self._lock:
+            # Results are in lower case, but the probability that matters is that of the model's own spelling.
+            [own] = self._generate([photo], [question], [[]], explain=False).answer_ids
+            spelling = self.processor.decode_answer(own, lower=False)
+            answer = spelling if spelling.lower() == answer.lower() else answer
             generated = self._generate(photos, [question] * len(photos), [[answer]] * len(photos), explain=False)
         whole, *hidden = generated.probabilities
         return [whole - probability for probability in hidden]
@@ -219,7 +225,7 @@ class EvqaPipeline(Pipeline):
         return self.model._upload_modified_files(*args, **kwargs)
 
 
-def _as_rows(image: Any, question: Any) -> Mapping[str, Any] | Iterable[Any]:
+def _as_rows(image: Any, question: Any, load_photo: Any) -> Mapping[str, Any] | Iterable[Any]:
     if question is None:
         is_image = isinstance(image, str | bytes) or hasattr(image, "__array__")
         if is_image or not (isinstance(image, Iterable) or hasattr(image, "__getitem__")):
@@ -233,8 +239,8 @@ def _as_rows(image: Any, question: Any) -> Mapping[str, Any] | Iterable[Any]:
     elif images_vary:
         rows = ({"image": one, "question": question} for one in image)
     elif questions_vary:
-        image = image.read() if hasattr(image, "read") else image
-        rows = ({"image": image, "question": asked} for asked in question)
+        photo = load_photo(image)
+        rows = ({"image": photo, "question": asked} for asked in question)
     else:
         return {"image": image, "question": question}
     return list(rows) if isinstance(image if images_vary else question, list | tuple) else rows

@@ -35,7 +35,12 @@ def new_folder(target: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
         folder = Path(scratch, "new")
         folder.mkdir()
-        yield folder
+        try:
+            yield folder
+        except Exception as error:  # each library that writes weights reports a full disk in its own way
+            if shutil.disk_usage(folder).free < 2**24:
+                raise OSError(f"{target}: the disk is full") from error
+            raise
         for file in folder.rglob("*"):
             if file.is_file():
                 with file.open("rb+") as stream:

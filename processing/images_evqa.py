@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,6 +35,7 @@ class Photo:
     image: Image.Image
     size: tuple[int, int]
 
+    @cached_property
     def digest(self) -> str:
         return hashlib.sha256(repr(self.image.size).encode() + self.image.tobytes()).hexdigest()
 

@@ -95,7 +95,7 @@ class EvqaProcessor(ProcessorMixin):
         questions = [text] if isinstance(text, str) else list(text)
         images = images if isinstance(images, list | tuple) else [images] * len(questions)
         loaded = [None if image is None else self.load_photo(image) for image in images]
-        digests = [photo and photo.digest() + str(photo.size) for photo in loaded]
+        digests = [photo and photo.digest + str(photo.size) for photo in loaded]
         photos = {digest: photo for digest, photo in zip(digests, loaded, strict=True) if photo}
         index = [list(photos).index(digest) if digest else -1 for digest in digests]
         sizes = [photo.size for photo in photos.values()]
@@ -271,10 +271,11 @@ class EvqaProcessor(ProcessorMixin):
         ids = [self._answer_ids(answer) for answers in candidates for answer in answers]
         return pad_ids("candidate", ids) | {"candidate_rows": torch.tensor(rows)} if rows else {}
 
-    def decode_answer(self, ids: Sequence[int]) -> str:
+    def decode_answer(self, ids: Sequence[int], lower: bool = True) -> str:
         if self.answer_labels:
             return self.answer_labels[ids[0]]
-        return " ".join(self.tokenizer.decode(ids, skip_special_tokens=True).split()).removesuffix(".").lower()
+        answer = self.decode_rationale(ids).removesuffix(".")
+        return answer.lower() if lower else answer
 
     def decode_rationale(self, ids: Sequence[int]) -> str:
         return " ".join(self.tokenizer.decode(ids, skip_special_tokens=True).split())
@@ -287,7 +288,8 @@ class EvqaProcessor(ProcessorMixin):
     def encode_phrases(self, sentences: Sequence[str], phrases: Sequence[Sequence[Phrase]]) -> dict[str, torch.Tensor]:
         """`EvqaModel.ground`'s text inputs; empty when no sentence has a phrase."""
         start = template_ids(self.tokenizer, self.prompt_start)[:1]  # takes the first position's outsized state
-        sentence_ids, masks, owners, rows = [], [], [], []
+        sentence_ids: list[list[int]] = []
+        masks, owners, rows = [], [], []
         for row, (sentence, found) in enumerate(zip(sentences, phrases, strict=True)):
             if found:
                 ids, touched = tokens_in_spans(self.tokenizer, sentence, [phrase[1:] for phrase in found])

@@ -59,7 +59,7 @@ def _check(record: Record, photos: dict[str, PhotoInfo]) -> None:
         return
     if record.image not in photos:
         photo = load_photo(record.image, enough=64)
-        digest = photo.digest() if is_url(record.image) else files_digest([Path(record.image)])
+        digest = photo.digest if is_url(record.image) else files_digest([Path(record.image)])
         photos[record.image] = PhotoInfo(digest, photo.size)
     if record.evidence:
         label_phrases(next(iter(record.rationales), ""), record.evidence, photos[record.image].size)

@@ -44,7 +44,7 @@ class Tower:
         )
         for module in modules:
             for weight in module.parameters():
-                digest.update(weight.detach().cpu().contiguous().numpy())
+                digest.update(weight.detach().cpu().contiguous().numpy().data)
         self.key = f"{digest.hexdigest()}-{'compiled' if self.compiled else 'eager'}"
         self.folder = cache_folder("features") / self.key
         self.is_cached = False

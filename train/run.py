@@ -57,7 +57,7 @@ def train(
     manifest, adapter = starting_point(settings, records)
     model, processor = build_model(settings, manifest, adapter)
     model.to(accelerator.device)
-    run = {
+    run: dict[str, Any] = {
         "settings": asdict(settings),
         "start": f"the bare {settings.preset} preset" if settings.preset else "a trained evqa model",
         "data": _describe(records, validation, processor),

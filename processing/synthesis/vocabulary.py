@@ -1,9 +1,6 @@
 """The English that ties a sentence to COCO's categories. A multi-word term is written with underscores."""
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from ..lexicon_evqa import NEGATIONS, word_set
 
 _SYNONYMS = {
     "person": "man woman boy girl child kid guy lady gentleman baby toddler infant teen teenager adult male female "
@@ -66,8 +63,8 @@ _SYNONYMS = {
     "teddy bear": "teddy bear stuffed_animal stuffed_bear",
     "hair drier": "hair_dryer hairdryer blow_dryer",
     "toothbrush": "tooth_brush",
-    **dict.fromkeys(_words("elephant zebra giraffe kite bottle fork knife spoon bowl banana apple orange"), ""),
-    **dict.fromkeys(_words("broccoli carrot pizza mouse keyboard toaster sink book clock vase scissors bench"), ""),
+    **dict.fromkeys(word_set("elephant zebra giraffe kite bottle fork knife spoon bowl banana apple orange"), ""),
+    **dict.fromkeys(word_set("broccoli carrot pizza mouse keyboard toaster sink book clock vase scissors bench"), ""),
     "stop sign": "",
 }
 _GENERAL_TERMS = {
@@ -93,11 +90,11 @@ IRREGULAR_PLURALS = {
 }
 
 # Terms that are as often a verb, a sport or a material. They count only after a determiner or adjective.
-NEED_ARTICLE = _words("cook baseball football basketball volleyball ski glass board")
+NEED_ARTICLE = word_set("cook baseball football basketball volleyball ski glass board")
 # Terms that are as often adjectives: "a male tennis player".
-ALSO_ADJECTIVES = _words("male female adult baby youth teen")
+ALSO_ADJECTIVES = word_set("male female adult baby youth teen")
 # After a term, these show that it only describes something else: "train station", "toilet paper".
-MODIFIED_NOUNS = _words(
+MODIFIED_NOUNS = word_set(
     "station stop track yard platform depot terminal crossing lane route rack park lot show race trail ramp shop "
     "store stand market factory restaurant parlor oven box cutter pan stone dough sauce paper seat lid tank brush "
     "stall tower shelf case bag cover pad holder cap room area enclosure pen exhibit habitat pasture farm field court "
@@ -108,29 +105,28 @@ MODIFIED_NOUNS = _words(
     "shower control number call shape vase bottle jar desk golf carousel figurine course tray rail"
 )
 # The whole is still in view, and is what the term names: "clock tower", "laptop screen".
-STILL_NAMED = _words("clock_tower table_top sink_area refrigerator_door fridge_door oven_door glass_top")
+STILL_NAMED = word_set("clock_tower table_top sink_area refrigerator_door fridge_door oven_door glass_top")
 # Before a term, these make it another thing: "head board", "power plant", "cable car".
-OTHER_THINGS = _words(
+OTHER_THINGS = word_set(
     "cutting_board head_board bulletin_board chalk_board white_board score_board power_plant truck_bed flower_bed "
     "river_bed cable_car box_car coffee_table end_table side_table pool_table eye_glass sun_glass stained_glass "
     "plastic_bag paper_bag trash_bag desktop_computer pay_phone jet_ski water_pitcher"
 )
-WEARING = _words("wearing wears wear with in his her")  # such glasses are not for drinking from
-NEGATIONS = _words("no not without never neither nor none lack lacks lacking cannot")
-DETERMINERS = _words("a an the his her their its this that one another some each my your")
-CLAUSE_WORDS = _words("and but because so while as since although though which who where when that just only")
-PREPOSITIONS = _words(
+WEARING = word_set("wearing wears wear with in his her")  # such glasses are not for drinking from
+DETERMINERS = word_set("a an the his her their its this that one another some each my your")
+CLAUSE_WORDS = word_set("and but because so while as since although though which who where when that just only")
+PREPOSITIONS = word_set(
     "in on at by to with near beside behind under over above below inside outside into onto from for next around "
     "across along against between through atop underneath down up"
 )
-AUXILIARIES = _words("is are was were be been being has have had do does did can could will would")
+AUXILIARIES = word_set("is are was were be been being has have had do does did can could will would")
 FUNCTION_WORDS = (
     NEGATIONS
     | DETERMINERS
     | CLAUSE_WORDS
     | PREPOSITIONS
     | AUXILIARIES
-    | _words("of or it he she they there these those what why how many any kind type yes s photo picture image")
+    | word_set("of or it he she they there these those what why how many any kind type yes s photo picture image")
 )
 COUNTS = {"two": 2, "both": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
-GROUP_WORDS = _words("group herd flock bunch several many some pile") | COUNTS.keys()
+GROUP_WORDS = word_set("group herd flock bunch several many some pile") | COUNTS.keys()

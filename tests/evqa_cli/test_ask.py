@@ -7,8 +7,9 @@ import pytest
 from PIL import Image, ImageColor
 
 from evqa_cli.main import VERBS
-from evqa_cli.overlay import PALETTE, draw_result, split_at_phrases
+from evqa_cli.overlay import draw_result, split_at_phrases
 from processing.images_evqa import Photo
+from processing.palette import PALETTE
 
 
 def test_json_lines_are_the_pipelines_results(evqa, checkpoint, explain, photo):

@@ -8,7 +8,7 @@ from pathlib import Path
 from processing.records import Record
 from processing.synthesis import CocoFile, caption_records, evidence_for, synthesize
 
-CAPTIONS_PER_PHOTO = 3
+CAPTIONS_PER_PHOTO = 2
 THINGS_PER_LIST = 3
 PERSON_WORDS = ("person", "man", "woman", "boy", "girl", "child", "player")
 
