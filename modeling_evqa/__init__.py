@@ -8,7 +8,8 @@ from processing.processing_evqa import EvqaProcessor
 from .adapters import lora_config
 from .configuration_evqa import TASK, EvqaConfig
 from .loading import load_model, load_pipeline
-from .modeling_evqa import EvqaGeneration, EvqaModel, EvqaOutput
+from .modeling_evqa import EvqaModel
+from .outputs_evqa import EvqaGeneration, EvqaOutput
 from .pipeline_evqa import EvqaPipeline
 from .presets import assemble, preset_backbones
 

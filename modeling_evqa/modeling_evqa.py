@@ -1,8 +1,6 @@
 """`EvqaModel`: an answer, a textual rationale and a visual rationale from a photo and a question."""
 
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,69 +9,27 @@ from transformers import (
     AutoModel,
     AutoModelForCausalLM,
     AutoModelForZeroShotObjectDetection,
-    PreTrainedModel,
     initialization,
 )
-from transformers.utils import ModelOutput, cached_file
 
 from .answers_evqa import Candidates, ClassifierAnswerHead, GenerativeAnswerHead
+from .card_evqa import ModelWithCard
 from .configuration_evqa import EvqaConfig
 from .decoder_evqa import Context, decoder_step
 from .detectors_evqa import DETECTORS
 from .fusion_evqa import ConnectorFusion, CrossModalFusion, masked_mean
 from .grounding_evqa import GroundingHead, GroundingOutput, ZeroLinear
 from .losses_evqa import AlignmentHead, box_loss, soft_answer_loss, token_loss
+from .outputs_evqa import EvqaGeneration, EvqaOutput
 from .pipeline_evqa import EvqaPipeline  # noqa: F401  (so that every saved checkpoint carries the pipeline's code)
 
-__all__ = ["EvqaGeneration", "EvqaModel", "EvqaOutput"]
+__all__ = ["EvqaModel"]
 
 Tensor = torch.Tensor
 LOSS_TERMS = ("ans", "tr", "vr", "ta")
-HUB_ARGUMENTS = ("cache_dir", "local_files_only", "revision", "subfolder", "token")
 
 
-@dataclass
-class EvqaOutput(ModelOutput):
-    """
-    Args:
-        loss: L_ans + L_tr + L_vr + λ·L_ta, where the batch has targets.
-        logits: (labelled tokens, vocabulary) with targets; otherwise (batch, vocabulary), for the next token.
-        loss_dict: The terms `ans`, `tr`, `vr` and `ta`: each a mean over the records that have its target, or 0.
-        loss_counts: How many records that is, for each term.
-        answer_logits: (batch, labels), from the classifier head.
-        box_scores: (phrases, candidates).
-        pred_boxes: (phrases, candidates, 4), normalised (cx, cy, w, h).
-    """
-
-    loss: Any = None
-    logits: Any = None
-    loss_dict: Any = None
-    loss_counts: Any = None
-    answer_logits: Any = None
-    box_scores: Any = None
-    pred_boxes: Any = None
-
-
-@dataclass
-class EvqaGeneration(ModelOutput):
-    """Lists with one entry a row.
-
-    Args:
-        answer_ids: Token ids, or the classifier's one label id.
-        rationale_ids: Token ids.
-        scores: The answer's confidence: calibrated if the config is; among several candidates, its share.
-        probabilities: The answer's raw probability.
-        choices: The index of the chosen candidate, or None.
-    """
-
-    answer_ids: Any = None
-    rationale_ids: Any = None
-    scores: Any = None
-    probabilities: Any = None
-    choices: Any = None
-
-
-class EvqaModel(PreTrainedModel):
+class EvqaModel(ModelWithCard):
     """Takes `EvqaProcessor`'s batches. `backbones` are loaded modules to use in place of newly built ones."""
 
     config_class = EvqaConfig
@@ -108,7 +64,6 @@ class EvqaModel(PreTrainedModel):
             self.detector = kind(loaded.get("detector") or build(config.detector_config))
             self.grounding_head = GroundingHead(config, self.detector.query_width, self.detector.region_width)
         self.runtime: Any = None  # compiled stand-ins for the towers and the decoder, if any
-        self.model_card: str | None = None
         self.post_init()
         # `post_init` asks only direct children, and would lose the box heads that Grounding DINO ties.
         self.all_tied_weights_keys = self.get_expanded_tied_weights_keys(all_submodels=True)
@@ -314,27 +269,3 @@ class EvqaModel(PreTrainedModel):
         features = detector_features.to(self.dtype)
         detect = partial(self.detector, features, photo_index[phrase_rows], phrase_rows, query_ids, query_mask)
         return self.grounding_head(states, phrase_plurals, detect)
-
-    # The model card travels with the weights, as the README of every folder and repository.
-
-    @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
-        hub = {name: kwargs[name] for name in HUB_ARGUMENTS if name in kwargs}
-        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
-        quiet = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
-        if card := cached_file(pretrained_model_name_or_path, "README.md", **hub, **quiet):
-            (loaded[0] if isinstance(loaded, tuple) else loaded).model_card = Path(card).read_text(encoding="utf-8")
-        return loaded
-
-    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
-        super().save_pretrained(save_directory, *args, **kwargs)
-        if not Path(save_directory, "README.md").exists():
-            self._write_card(save_directory)
-
-    def _upload_modified_files(self, working_dir: Any, *args: Any, **kwargs: Any) -> Any:
-        self._write_card(working_dir)  # `push_to_hub` has just put its own stub there
-        return super()._upload_modified_files(working_dir, *args, **kwargs)
-
-    def _write_card(self, folder: Any) -> None:
-        if self.model_card:
-            Path(folder, "README.md").write_text(self.model_card, encoding="utf-8")

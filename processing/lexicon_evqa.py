@@ -19,8 +19,8 @@ PREPOSITIONS = word_set("""
     during upon beyond
 """)
 FUNCTION_WORDS = (DETERMINERS | NEGATIONS | COPULAS | CLAUSE_WORDS | PREPOSITIONS) | word_set("""
-    i you he she it we they him them me us hers theirs himself herself itself themselves someone something anyone
-    anything everyone everything nothing somebody somewhere everywhere anywhere other others own same who whom whose
+    i you he she it we they him them me us hers theirs himself herself itself themselves something anyone
+    anything everyone everything nothing somewhere everywhere anywhere other others own same who whom whose
     which what where when why how whether there here of to for as or if than then up down out off away back together
     next about like after before until per via has have had having do does did doing done will would shall should
     could may might must very too also even still quite rather almost already always often yet ever again well yes
@@ -34,6 +34,7 @@ ADJECTIVES = word_set("""
     present asleep awake alive dead real fake good bad nice pretty beautiful cute different similar typical common
     heavy soft hard smooth rough sharp deep shallow steep straight close far fast slow safe healthy wild able single
     double lush blurry rectangular circular triangular natural professional formal casual broken made shown seen worn
+    diagonal vertical horizontal smaller larger bigger older younger
 """)
 # Nouns that name no thing to point at.
 ABSTRACT_NOUNS = word_set("""

@@ -61,7 +61,7 @@ def propose_phrases(sentence: str) -> list[Phrase]:
         has_negated_thing = is_negated and (has_negated_thing or bool(run))
         run = []
         if word in NEGATIONS or word.endswith(("n't", "n’t")):
-            is_negated, has_negated_thing = True, False
+            is_negated, has_negated_thing = after not in ("far", "only"), False
         ends_clause = word in CLAUSE_WORDS or word in ".;:" or (word == "," and not _list_goes_on(sentence, token))
         if ends_clause or (has_negated_thing and word in PREPOSITIONS):  # "no cars on the road" still has a road
             is_negated = False
@@ -85,7 +85,7 @@ def _is_participle(word: str) -> bool:
 
 def _is_nominal(before: str, word: str, after: str, follows_noun: bool) -> bool:
     """Whether `word` can stand in a noun phrase here."""
-    opens_phrase = before in DETERMINERS or before in ADJECTIVES or before in ("'s", "’s", "no")
+    opens_phrase = before in DETERMINERS or before in ADJECTIVES or before == "no"
     if not word[0].isalpha() or word in FUNCTION_WORDS or word.endswith(("n't", "n’t")):
         return False
     if word == "can":
@@ -103,4 +103,5 @@ def _is_nominal(before: str, word: str, after: str, follows_noun: bool) -> bool:
         is_thing = bool(stems & VERB_NOUNS)
         return is_thing and (opens_phrase or (before != "to" and after not in DETERMINERS | PREPOSITIONS))
     # An unlisted verb shows itself by standing between a noun and an object: "a dog chases the ball".
-    return not ((follows_noun or before in ("he", "she", "it", "they", "we", "you")) and after in ("a", "an", "the"))
+    follows_subject = follows_noun or before in ("he", "she", "it", "they", "we", "you")
+    return not (follows_subject and after in ("a", "an", "the", "his", "her", "its", "their"))

@@ -1,7 +1,5 @@
 """The processor: photos, questions and optional targets in, tensors out, and tensors back to results."""
 
-import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,11 +11,11 @@ from .evidence_evqa import label_phrases, select_evidence
 from .images_evqa import Photo, load_photo
 from .limits_evqa import check_text
 from .phrases_evqa import Phrase, propose_phrases
-from .tokens_evqa import IGNORED_LABEL, pad_ids, pad_left, template_ids, text_ids, tokens_in_spans
+from .prompts_evqa import Size, answer_ids, encode_prefixes, encode_targets
+from .tokens_evqa import pad_ids, pad_left, template_ids, text_ids, tokens_in_spans
 
 __all__ = ["EvqaProcessor"]
 
-Size = tuple[int, int]
 Answers = str | Sequence[str] | None
 Evidence = Sequence[Mapping[str, Any]] | None
 
@@ -118,7 +116,7 @@ class EvqaProcessor(ProcessorMixin):
         if self.image_splitting:
             # Resized here, so that the tile grid follows from the original's size alone.
             tile = self.image_processor.max_image_size["longest_edge"]
-            image = image.resize([count * tile for count in self._grid(photo.size)])
+            image = image.resize([count * tile for count in self.tile_grid(photo.size)])
             options = {"do_image_splitting": True, "do_resize": False}
         pixels = self.image_processor(images=[image], return_tensors="pt", **options)["pixel_values"]
         return pixels.flatten(0, -4)
@@ -127,7 +125,7 @@ class EvqaProcessor(ProcessorMixin):
         """(1, 3, side, side): stretched, never cropped or padded, so normalised boxes hold for the original."""
         return self.parts["detector_image_processor"](images=[photo.image], return_tensors="pt")["pixel_values"]
 
-    def _grid(self, size: Size) -> Size:
+    def tile_grid(self, size: Size) -> Size:
         """Tiles across and down."""
         if not self.image_splitting:
             return 1, 1
@@ -154,7 +152,7 @@ class EvqaProcessor(ProcessorMixin):
             if values is not None and (isinstance(values, str) or len(values) != len(questions)):
                 raise ValueError(f"{name} must be a list with one entry for each of the {len(questions)} questions")
         questions = [check_text(question) for question in questions]
-        batch = self._encode_prefixes(questions, photo_index, sizes)
+        batch = encode_prefixes(self, questions, photo_index, sizes)
         prompt_end = template_ids(self.tokenizer, self.prompt_end)
         prompts = [text_ids(self.tokenizer, question) + prompt_end for question in questions]
         needed = batch["prefix_ids"].shape[1] + max(map(len, prompts)) + 2 * self.max_rationale_tokens
@@ -166,7 +164,7 @@ class EvqaProcessor(ProcessorMixin):
 
         nothing = [None] * len(questions)
         votes = [[answer] if isinstance(answer, str) else list(answer or []) for answer in answers or nothing]
-        batch |= self._encode_targets(prompts, votes, rationales or nothing, photo_index)
+        batch |= encode_targets(self, prompts, votes, rationales or nothing, photo_index)
         if evidence is not None and "detector_tokenizer" in self.parts:
             sentences = questions if self.ground_on == "question" else rationales or nothing
             batch |= self._encode_evidence(sentences, evidence, photo_index, sizes)
@@ -176,99 +174,12 @@ class EvqaProcessor(ProcessorMixin):
     def end_token_id(self) -> int:
         return self.tokenizer.convert_tokens_to_ids(self.end_token)
 
-    def _encode_prefixes(
-        self, questions: Sequence[str], photo_index: Sequence[int], sizes: Sequence[Size]
-    ) -> dict[str, torch.Tensor]:
-        batch = {"photo_index": torch.tensor(photo_index)}
-        start = template_ids(self.tokenizer, self.prompt_start)
-        if question_tokenizer := self.parts.get("question_tokenizer"):
-            encoded = question_tokenizer(
-                questions, padding=True, padding_side="right", truncation=True, split_special_tokens=True
-            )
-            batch["question_ids"] = torch.tensor(encoded["input_ids"])
-            batch["question_mask"] = torch.tensor(encoded["attention_mask"])
-            prefix_index = list(range(len(questions)))
-            prefixes = [start + [-1] * (self.prefix_length if photo >= 0 else 0) for photo in photo_index]
-        else:
-            prefix_index = [photo if photo >= 0 else len(sizes) for photo in photo_index]
-            prefixes = [start + self._tile_ids(size) for size in sizes] + [start] * (-1 in photo_index)
-        batch |= pad_ids("prefix", prefixes)
-        batch["prefix_slots"] = batch["prefix_ids"] == -1  # where the fusion's embeddings go
-        batch["prefix_ids"].clamp_(min=0)
-        return batch | {"prefix_index": torch.tensor(prefix_index)}
-
-    def _tile_ids(self, size: Size) -> list[int]:
-        """SmolVLM's layout: the tiles row by row, if there are several, then the whole photo."""
-        across, down = self._grid(size)
-        fence, slots = "<fake_token_around_image>", "<image>" * self.prefix_length
-        rows = ["".join(f"{fence}<row_{y + 1}_col_{x + 1}>{slots}" for x in range(across)) for y in range(down)]
-        tiles = "\n".join(rows) + "\n\n" if across * down > 1 else ""
-        slot = self.tokenizer.convert_tokens_to_ids("<image>")
-        ids = template_ids(self.tokenizer, f"{tiles}{fence}<global-img>{slots}{fence}")
-        return [-1 if token == slot else token for token in ids]
-
-    def _answer_ids(self, answer: str) -> list[int]:
-        answer = check_text(answer, "answer")
-        if not self.answer_labels:
-            # As the decoder writes its own answers ("Yes."), so that training has no format to teach.
-            return text_ids(self.tokenizer, f" {answer[0].upper()}{answer[1:].removesuffix('.')}.")
-        if answer.lower() not in self.answer_labels:
-            raise ValueError(f"{answer!r} is not one of the {len(self.answer_labels)} answers of this classifier")
-        return [self.answer_labels.index(answer.lower())]
-
-    def _encode_targets(
-        self,
-        prompts: Sequence[list[int]],
-        votes: Sequence[list[str]],
-        rationales: Sequence[str | None],
-        photo_index: Sequence[int],
-    ) -> dict[str, torch.Tensor]:
-        end, cue = [self.end_token_id], template_ids(self.tokenizer, self.rationale_cue)
-        ids, labels, in_prompt, in_rationale, clues = [], [], [], [], []
-        for prompt, answers, rationale, photo in zip(prompts, votes, rationales, photo_index, strict=True):
-            row, targets, clue = list(prompt), [IGNORED_LABEL] * len(prompt), []
-            answer = Counter(answers).most_common(1)[0][0] if answers else None
-            if answer is not None and not self.answer_labels:
-                reply = self._answer_ids(answer) + end
-                row += reply
-                # Without its photo an answer is only context: a loss on it would teach guessing.
-                targets += reply if photo >= 0 else [IGNORED_LABEL] * len(reply)
-            if rationale:
-                rationale = check_text(rationale, "rationale")
-                found = re.finditer(rf"\b{re.escape(answer)}\w*", rationale, re.IGNORECASE) if answer else ()
-                reply, gives_answer = tokens_in_spans(self.tokenizer, rationale, [match.span() for match in found])
-                reply = reply[: self.max_rationale_tokens]
-                clue = [not any(span[place] for span in gives_answer) for place in range(len(reply))] + [False]
-                row += cue + reply + end
-                targets += [IGNORED_LABEL] * len(cue) + reply + end
-            ids.append(row)
-            labels.append(targets)
-            in_prompt.append([True] * len(prompt) + [False] * (len(row) - len(prompt)))
-            in_rationale.append([False] * (len(row) - len(clue)) + [True] * len(clue))
-            clues.append([False] * (len(row) - len(clue)) + clue)
-        batch = pad_ids("input", ids, "attention_mask") | {
-            "labels": pad_left(labels, IGNORED_LABEL),
-            "prompt_mask": pad_left(in_prompt, False),
-            "rationale_mask": pad_left(in_rationale, False),
-        }
-        if self.answer_labels:
-            batch["clue_mask"] = pad_left(clues, False)  # the rationale, less the words that give the answer away
-            batch["answer_scores"] = torch.stack([self._soft_scores(answers) for answers in votes])
-        return batch
-
-    def _soft_scores(self, answers: list[str]) -> torch.Tensor:
-        """(labels,): VQA's min(1, votes / 3), or -1 throughout where the row has no answer."""
-        counts = Counter(" ".join(answer.lower().split()) for answer in answers)
-        if not counts:
-            return torch.full((len(self.answer_labels),), -1.0)
-        return (torch.tensor([counts[label] for label in self.answer_labels]) / min(3, len(answers))).clamp(max=1)
-
     def encode_candidates(self, candidates: Sequence[Sequence[str]]) -> dict[str, torch.Tensor]:
         """For each row the answers that `generate` chooses among; an empty list leaves the row free."""
         if (most := max(map(len, candidates))) > MAX_CANDIDATES:
             raise ValueError(f"{most:,} candidates are past the limit of {MAX_CANDIDATES:,}")
         rows = [row for row, answers in enumerate(candidates) for _ in answers]
-        ids = [self._answer_ids(answer) for answers in candidates for answer in answers]
+        ids = [answer_ids(self, answer) for answers in candidates for answer in answers]
         return pad_ids("candidate", ids) | {"candidate_rows": torch.tensor(rows)} if rows else {}
 
     def decode_answer(self, ids: Sequence[int], lower: bool = True) -> str:
