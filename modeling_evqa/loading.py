@@ -110,7 +110,7 @@ def _load_compiled(folder: Path, hub: dict[str, Any]) -> tuple[EvqaModel, EvqaPr
     is_adapter = (folder / MANIFEST).exists()
 
     def build(target: Path) -> None:
-        print("Preparing this model for your processor, once. It takes about a minute.", file=sys.stderr)
+        print("Preparing this model for your processor, once. It takes under a minute.", file=sys.stderr)
         model, processor = load_model(folder, **hub)
         if is_adapter:
             # Loaded from a file, the weights that the runtime stands in for stay on disk until something reads them.

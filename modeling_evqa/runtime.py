@@ -1,11 +1,13 @@
 """The fast path on x86 processors: the model's own towers and decoder step, traced and run by OpenVINO."""
 
 import importlib.util
+import mmap
 import platform
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +17,8 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import nn
+from transformers import AttentionInterface
+from transformers.utils import logging
 
 from processing.images_evqa import Photo
 from processing.processing_evqa import EvqaProcessor
@@ -66,6 +70,33 @@ class _Traced(nn.Module):
         return self.function(*inputs)
 
 
+def _grouped_attention(
+    _: nn.Module, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, bias: torch.Tensor, **options: Any
+) -> tuple[torch.Tensor, None]:
+    """Stacks the query heads that share keys. The stock attention copies the whole cache for each, at every step."""
+    batch, heads, tokens, width = query.shape
+    stacked = query.reshape(batch, int(key.shape[1]), -1, width) * options["scaling"]
+    weights = ((stacked @ key.transpose(2, 3)).reshape(batch, heads, tokens, -1) + bias).softmax(-1)
+    mixed = weights.reshape(batch, int(key.shape[1]), stacked.shape[2], -1) @ value
+    return mixed.reshape(batch, heads, tokens, width).transpose(1, 2), None
+
+
+@contextmanager
+def _tracing(model: EvqaModel) -> Iterator[None]:
+    config, verbosity = model.decoder.config, logging.get_verbosity()
+    attention = config._attn_implementation
+    if config.model_type == "llama":
+        AttentionInterface.register("evqa_grouped", _grouped_attention)
+        config._attn_implementation = "evqa_grouped"
+    logging.set_verbosity_error()  # the tracer reads every property, and warns of branches that the shapes settle
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        config._attn_implementation = attention
+        logging.set_verbosity(verbosity)
+
+
 @torch.no_grad()
 def convert(model: EvqaModel, processor: EvqaProcessor, folder: Path, names: Sequence[str] = PARTS) -> None:
     """Write the named parts of a float32 model into `folder`."""
@@ -79,8 +110,7 @@ def convert(model: EvqaModel, processor: EvqaProcessor, folder: Path, names: Seq
             function = model.fusion.encode if name == "image" else model.detector.encode
             pixels = processor.pixel_values(photo) if name == "image" else processor.detector_pixel_values(photo)
             inputs, shapes = [pixels[:1]], [list(pixels[:1].shape)]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the tracer's, about branches that the fixed shapes settle
+        with _tracing(model):
             traced = torch.jit.trace(_Traced(function, part_modules(model, name)).eval(), inputs, check_trace=False)
             converted = openvino.convert_model(traced, example_input=inputs, input=shapes)
         if name == "decoder":
@@ -118,6 +148,7 @@ class Runtime:
         self.folder = folder
         self.states = {name: _state(model, name) for name in PARTS if (folder / f"{name}.xml").exists()}
         self.requests: dict[str, Any] = {}
+        self.weights: dict[str, mmap.mmap] = {}  # the requests point into these
         self.lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -129,24 +160,30 @@ class Runtime:
             return None
         return self._step if name == "decoder" else partial(self._encode, name)
 
-    def _request(self, name: str) -> Any:
-        if name not in self.requests:
-            # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
-            options = {"INFERENCE_PRECISION_HINT": "f32"} if name == "decoder" else {}
-            options |= {"INFERENCE_NUM_THREADS": str(torch.get_num_threads()), "ENABLE_CPU_PINNING": "NO"}
-            compiled = _openvino().Core().compile_model(self.folder / f"{name}.xml", "CPU", options)
-            self.requests[name] = compiled.create_infer_request()
-        return self.requests[name]
+    def _compile(self, name: str) -> mmap.mmap:
+        openvino = _openvino()
+        with (self.folder / f"{name}.bin").open("rb") as stream:
+            weights = self.weights[name] = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+        # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
+        options = {"INFERENCE_PRECISION_HINT": "f32"} if name == "decoder" else {}
+        options |= {"INFERENCE_NUM_THREADS": str(torch.get_num_threads()), "ENABLE_CPU_PINNING": "NO"}
+        core, shared = openvino.Core(), openvino.Tensor(np.frombuffer(weights, np.uint8), shared_memory=True)
+        graph = core.read_model((self.folder / f"{name}.xml").read_text(encoding="utf-8"), shared)
+        self.requests[name] = core.compile_model(graph, "CPU", options).create_infer_request()
+        return weights
 
     def _infer(self, name: str, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         with self.lock:
-            request = self._request(name)
-            arrays = [tensor.contiguous().numpy() for tensor in inputs]
+            new_weights = None if name in self.requests else self._compile(name)
+            request, arrays = self.requests[name], [tensor.contiguous().numpy() for tensor in inputs]
             # The first pass of a sequence has no keys and values yet.
             for port in request.model_inputs[len(arrays) :]:
                 heads, width = (port.partial_shape[axis].get_length() for axis in (1, 3))
                 arrays.append(np.zeros((len(arrays[0]), heads, 0, width), np.float32))
-            return [torch.from_numpy(output) for output in request.infer(arrays, share_inputs=True).to_tuple()]
+            outputs = request.infer(arrays, share_inputs=True).to_tuple()
+            if new_weights and hasattr(mmap, "MADV_DONTNEED"):
+                new_weights.madvise(mmap.MADV_DONTNEED)  # OpenVINO now has its own repacked copy
+            return [torch.from_numpy(output) for output in outputs]
 
     def _encode(self, name: str, pixels: torch.Tensor) -> torch.Tensor:
         return torch.cat([self._infer(name, [tile])[0] for tile in pixels.split(1)])
