@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evqa_cli.data_options import add_data_arguments, records_from
-from evqa_cli.model_options import add_model_arguments, pipeline_from
+from evqa_cli.model_options import add_model_arguments, pipeline_from, quiet_libraries
 from processing.records import Record
 
 if TYPE_CHECKING:
@@ -90,6 +90,7 @@ def _load_encoder(args: argparse.Namespace, records: list[Record], boxes_predict
     vts_possible = boxes_predicted and any(record.evidence for record in records)
     if args.encoder == "none" or not (args.encoder or vts_possible) or not any(r.rationales for r in records):
         return None
+    quiet_libraries()
     try:
         return TextEncoder(args.encoder or DEFAULT_ENCODER, args.device)
     except OSError as error:

@@ -22,7 +22,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--device", help="such as cpu, cuda:1 or mps (default: a GPU where there is one)")
     add("--dtype", choices=("float32", "bfloat16", "float16"), help="run plain torch at this precision")
-    add("--batch-size", type=positive, metavar="N", help="questions at a time (default: 8)")
+    add("--batch-size", type=positive, metavar="N", help="questions at a time (default: 4, or 16 on a GPU)")
     add("--threshold", type=float, metavar="SCORE", help="the lowest score of a box (default: the model's own)")
     add("--ground-on", choices=("rationale", "question"), help="the sentence whose phrases are boxed")
 

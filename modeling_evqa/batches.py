@@ -7,8 +7,6 @@ from tqdm.auto import tqdm
 
 from processing.records import Record
 
-from .pipeline_evqa import DEFAULT_BATCH_SIZE
-
 
 def predict_records(
     pipe: Any,
@@ -19,7 +17,7 @@ def predict_records(
     **options: Any,
 ) -> Iterator[tuple[Record, dict[str, Any] | Exception]]:
     """Each record, in order, with its result or with why it has none. `choose` answers among its `choices`."""
-    batch_size = batch_size or pipe._batch_size or DEFAULT_BATCH_SIZE
+    batch_size = batch_size or pipe.batch_size
     with tqdm(total=len(records), unit="record", disable=not progress, mininterval=1) as bar:
         for first in range(0, len(records), batch_size):
             batch = records[first : first + batch_size]

@@ -16,8 +16,8 @@ __all__ = ["EvqaPipeline"]
 
 Result = dict[str, Any]
 
-DEFAULT_BATCH_SIZE = 8
-REMEMBERED_BYTES = 96 * 2**20  # of towers' features: about a hundred photos under the default preset
+CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 16  # on a processor, larger batches cost memory and gain next to nothing
+REMEMBERED_BYTES = 64 * 2**20  # of towers' features: about seventy photos under the default preset
 ROW_OPTIONS = ("candidates", "given_answer")
 CALL_OPTIONS = ("threshold", "ground_on", "num_beams", "verify")
 
@@ -58,7 +58,7 @@ class EvqaPipeline(Pipeline):
         Returns:
             A result for one question, a list for a list, and an iterator for a generator or data set.
         """
-        batch_size = batch_size if batch_size is not None else self._batch_size or DEFAULT_BATCH_SIZE
+        batch_size = self.batch_size if batch_size is None else batch_size
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size}")
         options.pop("num_workers", None)  # the towers already keep every core busy
@@ -73,6 +73,10 @@ class EvqaPipeline(Pipeline):
         if isinstance(rows, Mapping):
             return next(results)
         return list(results) if isinstance(rows, list | tuple) else results
+
+    @property
+    def batch_size(self) -> int:
+        return self._batch_size or (CPU_BATCH_SIZE if self.device.type == "cpu" else GPU_BATCH_SIZE)
 
     def _run(self, rows: Iterator[Any], batch_size: int, row_options: Any, call_options: Any) -> Iterator[Result]:
         while chunk := list(islice(rows, batch_size)):

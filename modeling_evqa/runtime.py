@@ -39,7 +39,7 @@ def is_available(device: torch.device) -> bool:
 def build_key() -> str:
     """What a converted model depends on besides its weights. It is compiled for the processor at each load."""
     root = Path(__file__).parent
-    code = files_digest([*sorted(root.glob("*.py")), root.parent / "processing" / "processing_evqa.py"])
+    code = files_digest([*sorted(root.glob("*.py")), *sorted(root.parent.glob("processing/*_evqa.py"))])
     return " ".join([code, *map(version, ("openvino", "torch", "transformers"))])
 
 

@@ -42,7 +42,7 @@ ABSTRACT_NOUNS = word_set("""
     centre left right edge end corner part area place spot distance way kind type sort variety group bunch couple pair
     lot number herd flock row piece bit set assortment amount color colour shape size style pattern time day daytime
     night nighttime morning evening weather air game match sport trick answer question reason thing item object
-    position direction motion action midair order use fun name purpose activity
+    position direction motion action midair order use fun name purpose activity content stuff detail
 """)
 VERBS = word_set("""
     sit stand hold wear ride eat drink play walk run fly lie lay hang carry throw catch hit kick swing jump swim
