@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import tempfile
+from itertools import zip_longest
 from pathlib import Path
 
 from processes import EVQA, run
@@ -32,7 +33,7 @@ def write_sheet(data: Path, split: str, rows: int, sheet: Path) -> None:
         for kind in MADE_UP
     ]
     with sheet.open("w", newline="") as stream:
-        mixed = [row for turn in zip(*kinds, strict=False) for row in turn]
+        mixed = [row for turn in zip_longest(*kinds) for row in turn if row]
         csv.writer(stream).writerows([["image", "question", "answer"], *mixed[:rows]])
 
 

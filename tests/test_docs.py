@@ -38,7 +38,7 @@ def samples():
     for page in PAGES:
         for language, code in re.findall(r"```(python|bash)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
             if language == "python":
-                yield page, code
+                yield page, code.replace("THIS/REPOSITORY", "you/evqa")
             else:
                 commands = re.findall(r"^(?:evqa|python3? dev\.py) (?!test|demo)(.*)", code, re.M)
                 yield from ((page, shlex.split(command, comments=True)) for command in commands)
@@ -73,7 +73,7 @@ def make_files(folder, photo):
     }
     instances = coco | {"annotations": [{"id": 1, "image_id": 7, "category_id": 1, "bbox": [1, 1, 29, 29]}]}
     documents = {
-        "records.jsonl data.jsonl vqa-e-syn.jsonl OUT/rationales.jsonl OUT/boxes.jsonl": boxed,
+        "records.jsonl data.jsonl vqa-e-syn.jsonl OUT/rationales.jsonl OUT/boxes.jsonl OUT/mismatches.jsonl": boxed,
         "a.jsonl b.jsonl": result,
         "questions.jsonl": {"image": name, "question": question, "answer": "yes"},
         "nlx-gpt.json text-only.json": [{"image_id": 1, "caption": f"yes because {why}"}],
