@@ -149,7 +149,8 @@ def build_page(explain: Any, records: Path, uploads: Path) -> gr.Blocks:
                 with gr.Column(visible=False) as tools:
                     verify_button = gr.Button("Check reliance")
                     reliance = gr.HTML(elem_id="reliance")
-                    with gr.Accordion("Correct it, and save it for training", open=False):
+                    with gr.Column(variant="panel"):
+                        gr.Markdown("**Correct it, and save it for training**")
                         answer = gr.Textbox(label="Answer")
                         rationale = gr.Textbox(label="Rationale")
                         boxes = gr.CheckboxGroup(label="Boxes that are right")

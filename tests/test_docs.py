@@ -27,7 +27,7 @@ for page, sample in samples:
     if isinstance(sample, str):
         exec(compile(sample, page, "exec"), {})
     else:
-        for output in [sample[sample.index("--out") + 1]] * ("--out" in sample) + ["exported"]:
+        for output in ["exported", *(name for flag, name in zip(sample, sample[1:]) if flag == "--out")]:
             shutil.rmtree(output) if pathlib.Path(output).is_dir() else pathlib.Path(output).unlink(missing_ok=True)
         assert main(sample) == 0, (page, sample)
 print(len(samples))

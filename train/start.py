@@ -30,7 +30,7 @@ def starting_point(settings: TrainSettings, records: Sequence[Record]) -> tuple[
     elif ((folder := model_folder(settings.model)) / MANIFEST).exists():
         manifest, adapter = Manifest.read(folder), folder
     else:
-        manifest = Manifest({"checkpoint": describe_base(str(settings.model))})
+        manifest = Manifest({"checkpoint": describe_base(settings.model or str(folder))})
     if not settings.grounding:
         manifest.bases.pop("detector", None)
     for target, names in ((manifest.config, CONFIG_SETTINGS), (manifest.processor, PROCESSOR_SETTINGS)):

@@ -71,12 +71,12 @@ def test_ask_verify_correct_and_save_in_a_browser(demo, photo, squares, tmp_path
         expect(page.locator("#reliance")).to_contain_text("dog")
         assert not list(tmp_path.rglob("*.png"))
 
-        page.get_by_text("Correct it").click()
         page.get_by_label("Answer").fill("both")
         page.get_by_label("Rationale").fill("a cat is there")
         page.get_by_role("checkbox", name="dog").uncheck()
         page.get_by_role("button", name="Save record").click()
         expect(page.locator("#saved")).to_contain_text("1 in all")
+        page.screenshot(path=tmp_path / "page.jpeg", full_page=True)  # to look at, with pytest's --basetemp
         assert page.title() == "evqa" and not outside
     record = json.loads((tmp_path / "r.jsonl").read_text())
     phrases = {item["phrase"] for item in record["evidence"]}
