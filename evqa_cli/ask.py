@@ -71,7 +71,7 @@ def describe(question: str, result: dict[str, Any], is_calibrated: bool) -> str:
         lines.append(f"  Box:    {item['phrase']} {[round(value) for value in item['box']]} ({item['score']:.2f})")
     for item in result.get("reliance", ()):
         lines.append(
-            f"  Hiding {item['phrase']} changes the answer's probability by {-100 * item['drop']:+.0f} points;"
-            f" hiding as much elsewhere, by {-100 * item['control_drop']:+.0f}"
+            f"  Hiding {item['phrase']} changes the answer's probability by {-100 * item['drop']:+z.0f} points;"
+            f" hiding as much elsewhere, by {-100 * item['control_drop']:+z.0f}"
         )
     return "\n".join(lines)

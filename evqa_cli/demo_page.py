@@ -68,7 +68,7 @@ def render_reliance(reliance: list[dict[str, Any]]) -> str:
     if not reliance:
         return "<p>There is no box to hide.</p>"
     rows = Markup().join(
-        Markup("<tr><td>{}</td><td>{:+.0f}</td><td>{:+.0f}</td></tr>").format(
+        Markup("<tr><td>{}</td><td>{:+z.0f}</td><td>{:+z.0f}</td></tr>").format(
             item["phrase"], -100 * item["drop"], -100 * item["control_drop"]
         )
         for item in reliance
