@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from modeling_evqa.configuration_evqa import FORMAT_VERSION
-from modeling_evqa.storage import files_digest, write_atomically
+from modeling_evqa.storage import files_digest
+from processing.atomic import write_atomically
 from processing.images_evqa import is_url
 from processing.records import Record
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,12 @@ from huggingface_hub.utils import httpx, tqdm
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from processing.atomic import write_atomically
 from processing.processing_evqa import EvqaProcessor
 
 from .configuration_evqa import FORMAT_VERSION
 from .modeling_evqa import EvqaModel
 from .presets import assemble
-from .storage import write_atomically
 
 MANIFEST = "evqa_adapter.json"
 WEIGHTS = "adapter_model.safetensors"
@@ -86,12 +87,15 @@ def describe_base(name: str, **hub: Any) -> dict[str, str]:
     files = sorted(folder.glob("model*.safetensors"))
     if not files:
         raise ValueError(f"{name}: has no safetensors weights, and pickled ones are never loaded")
-    digests = []
-    for file in files:
-        with file.open("rb") as stream:
-            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    digests = [_sha256(file, file.stat().st_ctime_ns) for file in files]
     place = {"name": str(folder)} if Path(name).expanduser().is_dir() else {"name": name, "revision": folder.name}
     return place | {"sha256": "+".join(digests)}
+
+
+@cache
+def _sha256(file: Path, changed_at: int) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def load_bases(manifest: Manifest, **hub: Any) -> tuple[EvqaModel, EvqaProcessor]:

@@ -66,18 +66,6 @@ def cached_build(kind: str, key: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
-def write_atomically(target: Path, content: bytes) -> None:
-    scratch = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        with scratch.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        scratch.replace(target)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
 @contextmanager
 def exclusive(target: Path) -> Iterator[None]:
     """Refuse to work on `target` while another process does. The system frees the lock of a killed one."""

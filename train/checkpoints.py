@@ -11,7 +11,8 @@ from safetensors.torch import load_file, save
 
 from modeling_evqa.adapters import MANIFEST, WEIGHTS, adapter_weights, load_adapter_weights
 from modeling_evqa.configuration_evqa import FORMAT_VERSION
-from modeling_evqa.storage import new_folder, write_atomically
+from modeling_evqa.storage import new_folder
+from processing.atomic import write_atomically
 
 from .settings import FREE_ON_RESUME
 

@@ -13,7 +13,7 @@ from safetensors.torch import save
 from modeling_evqa import EvqaProcessor
 from modeling_evqa.adapters import WEIGHTS, Manifest, adapter_weights
 from modeling_evqa.modeling_evqa import LOSS_TERMS
-from modeling_evqa.storage import write_atomically
+from processing.atomic import write_atomically
 
 from .checkpoints import CHECKPOINTS, Progress
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..atomic import write_atomically
 from ..readers.photos import URL
 from ..records import Record
 
@@ -13,17 +14,14 @@ def write_records(records: Iterable[Record], path: str | Path) -> None:
     """Replace `path` in one step, or leave it as it was. Photo paths are made relative to it."""
     path = Path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("w", encoding="utf-8", newline="\n") as file:
-            for record in records:
-                row = record.to_json()
-                if record.image:
-                    row["image"] = _relative(record.image, path.parent)
-                print(json.dumps(row, ensure_ascii=False), file=file)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_atomically(path, (_line(record, path.parent) for record in records))
+
+
+def _line(record: Record, folder: Path) -> bytes:
+    row = record.to_json()
+    if record.image:
+        row["image"] = _relative(record.image, folder)
+    return json.dumps(row, ensure_ascii=False).encode() + b"\n"
 
 
 def _relative(image: str, folder: Path) -> str:
