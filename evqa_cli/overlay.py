@@ -61,7 +61,8 @@ def draw_boxes(
             continue
         width, height = font.getlength(name) + 12, 25
         left = max(0, min(box[0], picture.width - width))
-        top = box[1] - height if box[1] >= height else box[1]
+        is_small = box[3] - box[1] < 3 * height  # a tag inside it would hide the thing
+        top = box[1] - height if box[1] >= height else box[3] if is_small else box[1]
         while any(
             left < x1 and x0 < left + width and top < y1 and y0 < top + height for x0, y0, x1, y1 in tags.values()
         ):
