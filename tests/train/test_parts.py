@@ -8,6 +8,7 @@ from processing.readers import read_records
 from processing.records import Record
 from train import data
 from train.calibration import fit_calibration
+from train.default_data.clauses import reason_from_captions
 from train.default_data.consensus import Consensus, name_subject
 from train.features import Tower, open_towers
 from train.loop import learning_rate_factor
@@ -90,3 +91,18 @@ def test_consensus_prefers_the_shared_reason_and_drops_restatements():
     ranked = Consensus(records, ["a cat sits on the warm mat"] * 12).ranked(1)
     assert name_subject(ranked[0], "What does the boy play?").startswith("the boy is holding a racket")
     assert "it is tennis" not in ranked
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "reason"),
+    [
+        ("What is the man riding?", "horse", "the man is riding a horse near some dogs"),
+        ("How many dogs are there?", "2", "the man is riding a horse near two dogs"),
+        ("What color is the barn?", "red", "there is a red barn on a hill"),
+        ("What color is the sky?", "blue", "the sky is blue"),
+        ("What is the man holding?", "rope", None),
+    ],
+)
+def test_a_caption_becomes_a_reason_that_states_the_answer(question, answer, reason):
+    captions = ["A man riding a horse near some dogs.", "A photo of a barn on a hill"]
+    assert reason_from_captions(question, answer, captions) == reason

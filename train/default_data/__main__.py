@@ -11,9 +11,8 @@ from .rationales import rationale_records
 
 data, out = (Path(argument).resolve() for argument in sys.argv[1:])
 out.mkdir(parents=True, exist_ok=True)
-training, validation = rationale_records(data)
 boxes = box_records(data)
-files = {"rationales": training, "validation": validation, "boxes": boxes, "mismatches": mismatch_records(data, boxes)}
+files = rationale_records(data) | {"boxes": boxes, "mismatches": mismatch_records(data, boxes)}
 for name, records in files.items():
     write_records(records, out / f"{name}.jsonl")
     print(f"{name}: {len(records):,} records, {sum(bool(record.image) for record in records):,} with a photo")

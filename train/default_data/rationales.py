@@ -11,6 +11,7 @@ from processing.records import Record
 from processing.synthesis import CocoFile
 
 from ..data import main_answer
+from .clauses import reason_from_captions
 from .consensus import Consensus, content_words, name_subject, tidy
 
 HELD_OUT_PHOTOS = 60
@@ -28,8 +29,12 @@ def _with(record: Record, rationale: str, suffix: str = "") -> Record:
     return replace(plain, answers=[answer], rationales=[text])
 
 
-def rationale_records(data: Path) -> tuple[list[Record], list[Record]]:
-    """Training records, and VQA-X records of other photos, with all their references, for choosing settings."""
+def rationale_records(data: Path) -> dict[str, list[Record]]:
+    """Two passes of training records, and VQA-X records of other photos, for choosing settings.
+
+    The first pass, "rationales", has whole captions, which teach the decoder to name what it sees. The second,
+    "reasons", has them as clauses that state the answer, and more of A-OKVQA.
+    """
 
     def read(name: str, photos: str = "required") -> list[Record]:
         images = None if name.startswith("grounded") else data / "images"
@@ -52,11 +57,28 @@ def rationale_records(data: Path) -> tuple[list[Record], list[Record]]:
     ]
     options = [(replace(record, image=None), consensus.ranked(len(seen) + i)[:3]) for i, record in enumerate(unseen)]
     records += [_with(record, texts[0]) for record, texts in options if texts]
-    records += _paired(options, grounded, CocoFile(data / "coco/captions_train.json"))
-    records += [_with(record, tidy(record.rationales[0])) for record in grounded]
-    records += _a_okvqa([r for r in read("a-okvqa/train.json") if r.image not in held_out], A_OKVQA_PHOTOS)
-    records += _a_okvqa(read("a-okvqa/train-without-photos.json", "ignored"), A_OKVQA_TEXTS)
-    return [record for record in records if len(record.rationales[0].split()) <= MAX_WORDS], validation
+    captions = CocoFile(data / "coco/captions_train.json")
+    records += _paired(options, grounded, captions)
+    okvqa_photos = _a_okvqa([r for r in read("a-okvqa/train.json") if r.image not in held_out], A_OKVQA_PHOTOS)
+    okvqa_texts = _a_okvqa(read("a-okvqa/train-without-photos.json", "ignored"), A_OKVQA_TEXTS)
+    more_texts = _a_okvqa(read("a-okvqa/train-without-photos.json", "ignored")[-3 * A_OKVQA_TEXTS :], A_OKVQA_TEXTS)
+    # Yes/no questions seldom recur, so a second pass over all of them would only memorise.
+    repeated = [r for place, r in enumerate(records) if r.image or r.answers[0] not in ("yes", "no") or place % 3 == 0]
+    passes = {
+        "rationales": [*records, *(_with(r, tidy(r.rationales[0])) for r in grounded), *okvqa_photos, *okvqa_texts],
+        "reasons": [*repeated, *_from_captions(grounded, captions), *okvqa_photos, *more_texts],
+    }
+    short = {name: [r for r in found if len(r.rationales[0].split()) <= MAX_WORDS] for name, found in passes.items()}
+    return short | {"validation": validation}
+
+
+def _captions_of(image: str, captions: CocoFile) -> list[str]:
+    return list(captions.photos[str(int(Path(image).stem))].captions.values())
+
+
+def _from_captions(records: list[Record], captions: CocoFile) -> list[Record]:
+    found = [reason_from_captions(r.question, r.answers[0], _captions_of(r.image or "", captions)) for r in records]
+    return [_with(record, reason) for record, reason in zip(records, found, strict=True) if reason]
 
 
 def _paired(options: list[tuple[Record, list[str]]], grounded: list[Record], captions: CocoFile) -> list[Record]:
@@ -75,7 +97,7 @@ def _paired(options: list[tuple[Record, list[str]]], grounded: list[Record], cap
                 claims.append((record, text, words))
     paired, uses = [], Counter[str]()
     for image, name in sorted({(record.image or "", record.image_name) for record in grounded}):
-        shown = content_words(" ".join(captions.photos[str(int(Path(image).stem))].captions.values()))
+        shown = content_words(" ".join(_captions_of(image, captions)))
         fitting = [(r, text, words) for r, text, words in claims if words <= shown and _fits(r, words, shown)]
         asked_here: set[str] = set()
         for record, text, _ in sorted(fitting, key=lambda claim: (uses[claim[0].id], -len(claim[2]))):
