@@ -17,7 +17,7 @@ __all__ = ["EvqaPipeline"]
 Result = dict[str, Any]
 
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 16  # on a processor, larger batches cost memory and gain next to nothing
-REMEMBERED_BYTES = 64 * 2**20  # of towers' features: about seventy photos under the default preset
+REMEMBERED_BYTES = 32 * 2**20  # of towers' features: about thirty-five photos under the default preset
 ROW_OPTIONS = ("candidates", "given_answer")
 CALL_OPTIONS = ("threshold", "ground_on", "num_beams", "verify")
 
@@ -136,16 +136,25 @@ class EvqaPipeline(Pipeline):
             for row, answer, rationale, score, _, choice in zip(rows, *generated.values(), strict=True)
         ]
         if self.model.detector is not None:
-            on_question = (ground_on or self.processor.ground_on) == "question"
-            sentences = questions if on_question else [result["rationale"] for result in results]
-            for result, evidence in zip(results, self._ground(photos, sentences, threshold), strict=True):
-                result["evidence"] = (
-                    [_respan(item, result["rationale"]) for item in evidence] if on_question else evidence
-                )
+            self._add_evidence(photos, questions, results, threshold, ground_on or self.processor.ground_on)
         if verify:
             for result, photo, question in zip(results, photos, questions, strict=True):
                 result["reliance"] = self.reliance(photo, question, result)
         return results
+
+    def _add_evidence(
+        self, photos: Any, questions: list[str], results: list[Result], threshold: float | None, ground_on: str
+    ) -> None:
+        if ground_on == "question":
+            for result, evidence in zip(results, self._ground(photos, questions, threshold), strict=True):
+                result["evidence"] = [_respan(item, result["rationale"]) for item in evidence]
+            return
+        sentences = [
+            self.processor.name_pronoun(result["rationale"], question, result["answer"])
+            for result, question in zip(results, questions, strict=True)
+        ]
+        for result, named, evidence in zip(results, sentences, self._ground(photos, sentences, threshold), strict=True):
+            result["evidence"] = self.processor.restore_pronoun(evidence, named, result["rationale"])
 
     def postprocess(self, result: Result) -> Result:
         return result | {"score": round(result["score"], 4)}

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import xxhash
 from PIL import Image
 from torch import nn
 from transformers import AttentionInterface
@@ -24,11 +25,16 @@ from processing.images_evqa import Photo
 from processing.processing_evqa import EvqaProcessor
 
 from .decoder_evqa import decoder_step
+from .merging import merging_patches
 from .modeling_evqa import EvqaModel
 from .storage import files_digest
 
 TOWERS = ("image", "regions")
 PARTS = (*TOWERS, "decoder")
+TOWER_VERSION = 2  # keys the cached features, so raise it when a converted tower's output changes
+START_INPUTS = 3  # of `decoder_step`, before there are any keys and values
+REMEMBERED_STARTS = 4
+KERNELS_KEPT = 64  # OpenVINO makes kernels for each new shape, and by default keeps 5,000
 
 
 def is_available(device: torch.device) -> bool:
@@ -90,7 +96,7 @@ def _tracing(model: EvqaModel) -> Iterator[None]:
         config._attn_implementation = "evqa_grouped"
     logging.set_verbosity_error()  # the tracer reads every property, and warns of branches that the shapes settle
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), merging_patches(model.fusion.image_encoder):
             yield
     finally:
         config._attn_implementation = attention
@@ -149,7 +155,8 @@ class Runtime:
         self.states = {name: _state(model, name) for name in PARTS if (folder / f"{name}.xml").exists()}
         self.requests: dict[str, Any] = {}
         self.weights: dict[str, mmap.mmap] = {}  # the requests point into these
-        self.lock = threading.Lock()
+        self.starts: dict[bytes, list[torch.Tensor]] = {}  # the least recently used first
+        self.lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # a copy of the model has other tensors, so it runs eagerly
@@ -160,36 +167,46 @@ class Runtime:
             return None
         return self._step if name == "decoder" else partial(self._encode, name)
 
-    def _compile(self, name: str) -> mmap.mmap:
+    def _compile(self, name: str) -> None:
         openvino = _openvino()
         with (self.folder / f"{name}.bin").open("rb") as stream:
             weights = self.weights[name] = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
         # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
-        options = {"INFERENCE_PRECISION_HINT": "f32"} if name == "decoder" else {}
+        decoding = {"INFERENCE_PRECISION_HINT": "f32", "CPU_RUNTIME_CACHE_CAPACITY": str(KERNELS_KEPT)}
+        options = decoding if name == "decoder" else {}
         options |= {"INFERENCE_NUM_THREADS": str(torch.get_num_threads()), "ENABLE_CPU_PINNING": "NO"}
         core, shared = openvino.Core(), openvino.Tensor(np.frombuffer(weights, np.uint8), shared_memory=True)
         graph = core.read_model((self.folder / f"{name}.xml").read_text(encoding="utf-8"), shared)
         self.requests[name] = core.compile_model(graph, "CPU", options).create_infer_request()
-        return weights
 
     def _infer(self, name: str, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         with self.lock:
-            new_weights = None if name in self.requests else self._compile(name)
+            if name not in self.requests:
+                self._compile(name)
             request, arrays = self.requests[name], [tensor.contiguous().numpy() for tensor in inputs]
             # The first pass of a sequence has no keys and values yet.
             for port in request.model_inputs[len(arrays) :]:
                 heads, width = (port.partial_shape[axis].get_length() for axis in (1, 3))
                 arrays.append(np.zeros((len(arrays[0]), heads, 0, width), np.float32))
             outputs = request.infer(arrays, share_inputs=True).to_tuple()
-            if new_weights and hasattr(mmap, "MADV_DONTNEED"):
-                new_weights.madvise(mmap.MADV_DONTNEED)  # OpenVINO now has its own repacked copy
+            # OpenVINO runs on its own repacked copies, and reads the file again only for a new kind of shape.
+            if len(inputs) <= START_INPUTS and hasattr(mmap, "MADV_DONTNEED"):
+                self.weights[name].madvise(mmap.MADV_DONTNEED)
             return [torch.from_numpy(output) for output in outputs]
 
     def _encode(self, name: str, pixels: torch.Tensor) -> torch.Tensor:
         return torch.cat([self._infer(name, [tile])[0] for tile in pixels.split(1)])
 
     def _step(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        return self._infer("decoder", inputs)
+        if len(inputs) > START_INPUTS or len(inputs[0]) > 1:
+            return self._infer("decoder", inputs)
+        # One sequence's start: most often a photo's tokens, with which its next question will start too.
+        key = xxhash.xxh3_128_digest(b"".join(tensor.numpy().tobytes() for tensor in inputs))
+        with self.lock:
+            self.starts[key] = outputs = self.starts.pop(key, None) or self._infer("decoder", inputs)
+            if len(self.starts) > REMEMBERED_STARTS:
+                del self.starts[next(iter(self.starts))]
+        return outputs
 
 
 def _state(model: EvqaModel, name: str) -> list[tuple[int, int]]:

@@ -12,6 +12,7 @@ from .images_evqa import Photo, load_photo
 from .limits_evqa import check_text
 from .phrases_evqa import Phrase, propose_phrases
 from .prompts_evqa import Size, answer_ids, encode_prefixes, encode_targets
+from .pronouns_evqa import name_pronoun, restore_pronoun
 from .tokens_evqa import pad_ids, pad_left, template_ids, text_ids, tokens_in_spans
 
 __all__ = ["EvqaProcessor"]
@@ -192,6 +193,8 @@ class EvqaProcessor(ProcessorMixin):
         return " ".join(self.tokenizer.decode(ids, skip_special_tokens=True).split())
 
     # Phrases and boxes
+
+    name_pronoun, restore_pronoun = staticmethod(name_pronoun), staticmethod(restore_pronoun)
 
     def propose_phrases(self, sentence: str) -> list[Phrase]:
         return propose_phrases(sentence)

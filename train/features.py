@@ -45,7 +45,7 @@ class Tower:
         for module in modules:
             for weight in module.parameters():
                 digest.update(weight.detach().cpu().contiguous().numpy().data)
-        self.key = f"{digest.hexdigest()}-{'compiled' if self.compiled else 'eager'}"
+        self.key = f"{digest.hexdigest()}-{runtime.TOWER_VERSION if self.compiled else 'eager'}"
         self.folder = cache_folder("features") / self.key
         self.is_cached = False
         self.runtime: runtime.Runtime | None = None

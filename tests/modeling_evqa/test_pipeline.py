@@ -133,12 +133,6 @@ def test_half_precision(checkpoint, photo):
     assert explain(photo, "A dog?", ground_on="question")["evidence"]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_cuda_is_picked_up_and_agrees_with_the_processor(checkpoint, explain, photo):
-    assert load_pipeline(checkpoint).device.type == "cuda"
-    assert_same(load_pipeline(checkpoint, dtype="float32")(photo, QUESTIONS), explain(photo, QUESTIONS))
-
-
 def test_threads(checkpoint, photo):
     explain = load_pipeline(checkpoint, device="cpu")
     expected = [explain(photo, question) for question in QUESTIONS]

@@ -38,6 +38,20 @@ def test_the_default_path_is_built_once_and_ignores_neighbours(checkpoint, photo
 
 
 @needs_runtime
+def test_a_follow_up_question_skips_the_photos_tokens(checkpoint, photo, monkeypatch):
+    explain, lengths = load_pipeline(checkpoint, device="cpu"), []
+    infer = explain.model.runtime._infer
+    monkeypatch.setattr(
+        explain.model.runtime, "_infer", lambda name, inputs: lengths.append(len(inputs)) or infer(name, inputs)
+    )
+    first = explain(photo, "Why?")
+    assert runtime.START_INPUTS in lengths
+    explain(photo.with_name("1.png"), "Why?")
+    lengths.clear()
+    assert explain(photo, "Why?") == first and min(lengths) > runtime.START_INPUTS
+
+
+@needs_runtime
 def test_changed_weights_are_never_served_stale(checkpoint, explain, photo, batch_of):
     fast = load_pipeline(checkpoint, device="cpu")
     assert fast.model(**batch_of(fast.processor)).loss.requires_grad
