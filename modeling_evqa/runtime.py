@@ -82,8 +82,9 @@ def _grouped_attention(
     """Stacks the query heads that share keys. The stock attention copies the whole cache for each, at every step."""
     batch, heads, tokens, width = query.shape
     stacked = query.reshape(batch, int(key.shape[1]), -1, width) * options["scaling"]
-    weights = ((stacked @ key.transpose(2, 3)).reshape(batch, heads, tokens, -1) + bias).softmax(-1)
-    mixed = weights.reshape(batch, int(key.shape[1]), stacked.shape[2], -1) @ value
+    # Stacking the bias too, which all layers share, spares each step the work of inferring their shapes.
+    biases = torch.cat([bias] * (int(heads) // int(key.shape[1])), dim=2)
+    mixed = (stacked @ key.transpose(2, 3) + biases).softmax(-1) @ value
     return mixed.reshape(batch, heads, tokens, width).transpose(1, 2), None
 
 
