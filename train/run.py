@@ -64,7 +64,7 @@ def train(
         "digests": {
             "training data": data.fingerprint(records, photos),
             "validation data": data.fingerprint(validation, photos),
-            "starting model": model_digest(adapter) if adapter else [b["sha256"] for b in manifest.bases.values()],
+            checkpoints.START: model_digest(adapter) if adapter else [b["sha256"] for b in manifest.bases.values()],
         },
     }
 
@@ -76,6 +76,9 @@ def train(
         if checkpoints.is_finished(out):
             log(f"{out}: this run has already finished.")
             return
+        if checkpoints.has_outlived_default(out, run):
+            manifest.config["calibration"] = None  # today's default model's does not fit this run's decoder
+            manifest.apply(model, processor)
         everything = [record for record in (*records, *validation) if record.image]
         needs = {
             "image": {photos[r.image or ""] for r in everything if not settings.only_grounding},

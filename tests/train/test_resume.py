@@ -9,6 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from modeling_evqa import loading
 from modeling_evqa.adapters import WEIGHTS
 from train import checkpoints
 
@@ -32,17 +33,43 @@ def test_a_killed_run_resumes_to_the_same_weights(train, bare, squares, tmp_path
     assert_same_run(tmp_path / "killed", tmp_path / "whole")
 
 
-def test_a_full_disk_loses_no_checkpoint_and_changes_are_refused(train, evqa, bare, squares, tmp_path, monkeypatch):
-    out, save = tmp_path / "out", checkpoints.save
+@pytest.fixture
+def fill_disk_at_step_5(evqa, squares, monkeypatch):
+    def run(out, *flags):
+        def save_until_full(tensors, save=checkpoints.save):
+            if (out / "checkpoints/step-000000004").exists():
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            return save(tensors)
 
-    def save_until_full(tensors):
-        if (out / "checkpoints/step-000000004").exists():
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return save(tensors)
+        with monkeypatch.context() as patch:
+            patch.setattr(checkpoints, "save", save_until_full)
+            assert evqa("train", squares, "--out", out, *flags)[0] == 1
 
-    with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "save", save_until_full)
-        assert evqa("train", squares, "--out", out, *bare(), *FLAGS)[0] == 1
+    return run
+
+
+def test_a_run_resumes_after_a_release_ships_another_default_model(
+    train, evqa, squares, fill_disk_at_step_5, tmp_path, monkeypatch
+):
+    for seed, name in enumerate(["old", "new"]):
+        train(tmp_path / name, "--max-steps", 1, "--seed", seed)
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", tmp_path / "old")
+    train(tmp_path / "whole", start=FLAGS)
+    fill_disk_at_step_5(tmp_path / "out", *FLAGS)
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", tmp_path / "new")
+    status, _, error = evqa(
+        "train", squares, "--out", tmp_path / "out", *FLAGS, "--resume", "--model", tmp_path / "new"
+    )
+    assert status == 1 and "the starting model" in error
+    train(tmp_path / "out", "--resume", start=FLAGS)
+    assert_same_run(tmp_path / "out", tmp_path / "whole")
+
+
+def test_a_full_disk_loses_no_checkpoint_and_changes_are_refused(
+    train, evqa, bare, squares, fill_disk_at_step_5, tmp_path
+):
+    out = tmp_path / "out"
+    fill_disk_at_step_5(out, *bare(), *FLAGS)
     assert [path.name for path in (out / "checkpoints").iterdir()] == ["step-000000004"]
 
     for flags, cause in [
