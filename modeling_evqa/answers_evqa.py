@@ -36,6 +36,11 @@ def choose(answers: list[Any], candidates: Candidates, log_probs: torch.Tensor) 
         answers[row] = Answer(ids, float(log_probs[best].exp()), int(choice), float(share))
 
 
+def write_rationales(decoder: Any, context: Context, config: EvqaConfig, beams: int) -> list[list[int]]:
+    limit, penalty = config.rationale_token_limit, config.rationale_length_penalty
+    return [rationale.ids for rationale in beam_search(decoder, context, config.end_token_id, limit, beams, penalty)]
+
+
 class GenerativeAnswerHead:
     """The decoder writes the answer, in any vocabulary, and then says why. It adds no weights."""
 
@@ -64,8 +69,7 @@ class GenerativeAnswerHead:
         rows = [answer.ids + cue for answer, cue in zip(answers, cue_ids.tolist(), strict=True)]
         ids, mask = pad_rows(rows, cue_ids.device)
         answered = prompt.read(decoder.get_input_embeddings()(ids), mask)
-        rationales = beam_search(decoder, answered, end_id, self.config.rationale_token_limit, beams)
-        return answers, [rationale.ids for rationale in rationales]
+        return answers, write_rationales(decoder, answered, self.config, beams)
 
 
 class ClassifierAnswerHead(nn.Module):
@@ -96,9 +100,7 @@ class ClassifierAnswerHead(nn.Module):
         beams: int,
     ) -> tuple[list[Answer], list[list[int]]]:
         """The rationale comes first, so it is always written."""
-        config = self.config
-        written = beam_search(decoder, prompt, config.end_token_id, config.rationale_token_limit, max(beams, 1))
-        rationales = [rationale.ids for rationale in written]
+        rationales = write_rationales(decoder, prompt, self.config, max(beams, 1))
         ids, mask = pad_rows(rationales, cross.device)
         log_probs = nn.functional.logsigmoid(self(cross, decoder.get_input_embeddings()(ids), mask).float())
         answers = [Answer([int(row.argmax())], float(row.max().exp())) for row in log_probs]

@@ -25,6 +25,7 @@ class EvqaConfig(PreTrainedConfig):
         box_threshold: The lowest score of a box that the pipeline returns.
         gate_floor: What is left of a box's score when the head thinks that its phrase deserves none. Above zero,
             things that the training data never boxed still get a box when the detector is sure of them.
+        rationale_length_penalty: Beams are ranked by log-probability over length to this power; more favours longer.
         calibration: Slope and intercept on the answer's log-odds, or None where `score` is uncalibrated.
     """
 
@@ -57,6 +58,7 @@ class EvqaConfig(PreTrainedConfig):
     answer_token_limit: int = 16
     rationale_token_limit: int = 40
     rationale_beams: int = 1
+    rationale_length_penalty: float = 1.0
     calibration: list[float] | None = None
     format_version: int = FORMAT_VERSION
 

@@ -14,12 +14,10 @@ class Hypothesis(NamedTuple):
     ids: list[int]
     log_prob: float
 
-    @property
-    def rank(self) -> float:
-        return self.log_prob / (len(self.ids) + 1)
 
-
-def beam_search(decoder: Any, context: Context, end_id: int, limit: int, beams: int = 1) -> list[Hypothesis]:
+def beam_search(
+    decoder: Any, context: Context, end_id: int, limit: int, beams: int = 1, length_penalty: float = 1.0
+) -> list[Hypothesis]:
     """Each row's best ending of 1 to `limit` tokens, without its end token. One beam is greedy search.
 
     Rows end on their own and leave the batch, so no row's result or cost depends on its neighbours.
@@ -48,7 +46,7 @@ def beam_search(decoder: Any, context: Context, end_id: int, limit: int, beams: 
             tokens = context.rows.new_tensor([hypothesis.ids[-1:] for hypothesis in live])
             context = context.select(tokens.new_tensor(parents))
             context = context.read(decoder.get_input_embeddings()(tokens), torch.ones_like(tokens))
-    return [max(hypotheses, key=lambda hypothesis: hypothesis.rank) for hypotheses in ended]
+    return [max(row, key=lambda ending: ending.log_prob / (len(ending.ids) + 1) ** length_penalty) for row in ended]
 
 
 def ending_log_probs(

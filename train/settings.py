@@ -42,6 +42,7 @@ class TrainSettings:
     alignment_weight: float | None = _setting(None, float, "the weight of the alignment loss", within=NOT_NEGATIVE)
     rationale_cue: str | None = _setting(None, str, "the prompt between the answer and the rationale")
     rationale_beams: int | None = _setting(None, int, "the trained model's beams", within=(1, 8))
+    rationale_length_penalty: float | None = _setting(None, float, "more favours its longer beams", within=(0, 4))
     box_threshold: float | None = _setting(None, float, "the trained model's lowest box score", within=(0, 1))
     validation_fraction: float = _setting(0.1, float, "the share of photos held out, or 0 for none", within=FRACTION)
     mixed_precision: str | None = _setting(None, str, "default: bf16 on CUDA, else no", choices=("no", "bf16", "fp16"))

@@ -16,7 +16,7 @@ from .data import answer_labels
 from .settings import TrainSettings
 
 DEFAULT_RANK = 16
-CONFIG_SETTINGS = ("alignment_weight", "box_threshold", "rationale_beams")
+CONFIG_SETTINGS = ("alignment_weight", "box_threshold", "rationale_beams", "rationale_length_penalty")
 PROCESSOR_SETTINGS = ("ground_on", "rationale_cue")
 
 
