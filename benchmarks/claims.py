@@ -11,6 +11,7 @@ from pathlib import Path
 
 from quality import ENCODER, run
 
+from modeling_evqa.loading import DEFAULT_MODEL
 from processing.readers import read_records
 
 # CLIP and Grounding DINO can take their places again with --backbones.
@@ -20,21 +21,25 @@ parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.R
 parser.add_argument("data", type=Path)
 parser.add_argument("out", type=Path)
 parser.add_argument("--backbones", default=SMALL_BACKBONES, help="the paper preset's")
-parser.add_argument("--runs", nargs="+", default=["ours-e", "ours-c", "on-question", "no-alignment", "paper"])
+parser.add_argument("--runs", nargs="+", help="default: all")
+parser.add_argument("--epochs", type=float, help="of the default preset's runs, in place of the recipe's")
 parser.add_argument("--limit", type=int, default=10**6, help="score only the first records")
 args = parser.parse_args()
 
 paper = ["--preset", "paper", "--backbones", args.backbones]
+epochs = ["--epochs", args.epochs] if args.epochs else []
 variants = {
-    "ours-e": [],
-    "ours-c": ["--no-grounding"],
-    "on-question": ["--ground-on", "question"],
-    "no-alignment": ["--alignment-weight", 0],
+    "ours-e": epochs,
+    "ours-c": [*epochs, "--no-grounding"],
+    "on-question": [*epochs, "--ground-on", "question"],
+    "no-alignment": [*epochs, "--alignment-weight", 0],
+    "from-shipped": [*epochs, "--model", DEFAULT_MODEL],
     "paper": paper,
     "paper-untrained": [*paper, "--max-steps", 1, "--learning-rate", 1e-12, "--head-learning-rate", 1e-12],
 }
 train, dev = args.data / "grounded/train.jsonl", [args.data / "grounded/dev.jsonl", "--limit", args.limit]
-for name in args.runs:
+runs = args.runs or list(variants)
+for name in runs:
     run("train", train, "--recipe", "ours-e-vqa-e-syn", "--out", args.out / name, "--resume", *variants[name])
     run("predict", *dev, "--model", args.out / name, "--out", args.out / f"{name}.jsonl")
 
@@ -43,5 +48,5 @@ guesses = [
     json.dumps({"id": record.id, "answer": commonest}) for record in read_records(dev[0], limit=args.limit).records
 ]
 (args.out / "commonest-answer.jsonl").write_text("\n".join(guesses))
-files = [args.out / f"{name}.jsonl" for name in [*args.runs, "commonest-answer"]]
+files = [args.out / f"{name}.jsonl" for name in [*runs, "commonest-answer"]]
 run("evaluate", *dev, "--encoder", ENCODER, "--no-java", "--predictions", *files)

@@ -1,6 +1,6 @@
 """The shipped model's scores on the `dev` files.
 
-    python benchmarks/quality.py DATA OUT [--model MODEL] [--parts scores calibration people absent]
+    python benchmarks/quality.py DATA OUT [--model MODEL] [--parts scores float32 untrained ...]
 
 Predictions are kept in OUT, where `evqa evaluate --predictions` scores them again.
 """
@@ -8,6 +8,7 @@ Predictions are kept in OUT, where `evqa evaluate --predictions` scores them aga
 import argparse
 import json
 import random
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,7 @@ from scipy.special import expit, logit
 
 from evaluate_evqa import answer_accuracy, bootstrap_interval, calibration_summary, read_predictions
 from evqa_cli.main import main as evqa
-from modeling_evqa import load_pipeline
-from modeling_evqa.loading import load_model
+from modeling_evqa import assemble, load_model, load_pipeline, preset_backbones
 from processing.readers import read_records
 from processing.records import Record
 from processing.synthesis import CocoFile
@@ -28,6 +28,12 @@ from train.calibration import fit_calibration
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SETS = {"vqa-x": "vqa-x/dev.json", "grounded": "grounded/dev.jsonl", "a-okvqa": "a-okvqa/dev.json"}
 ABSENT_PHOTOS, ABSENT_PHRASES = 100, 5
+RELIANCE_RECORDS = 100
+ORDINARY = {
+    "Counts": r"^how many",
+    "Colours": r"\bcolou?rs?\b",
+    "Reading": r"\b(says?|written|words?|letters?|brand|company|logo|name of|number (is|on)|\w+ number)\b",
+}
 
 
 def run(*arguments: Any) -> None:
@@ -43,27 +49,51 @@ def records(args: argparse.Namespace, name: str) -> list[Record]:
     return read_records(args.data / SETS[name], images=args.data / "images").records
 
 
+def predict(args: argparse.Namespace, name: str, label: str, *flags: Any) -> Path:
+    file = args.out / f"{name}{label}.jsonl"
+    run("predict", *source(args, name), "--out", file, *["--model", args.model] * bool(args.model), *flags)
+    return file
+
+
+def evaluate(args: argparse.Namespace, name: str, *files: Any) -> None:
+    encoder = ENCODER if name == "grounded" else "none"
+    run("evaluate", *source(args, name), "--encoder", encoder, "--no-java", "--predictions", *files)
+
+
 def scores(args: argparse.Namespace) -> None:
     for name in SETS:
-        run(
-            "predict",
-            *source(args, name),
-            "--out",
-            args.out / f"{name}.jsonl",
-            *(["--model", args.model] * bool(args.model)),
-        )
-        peers = [args.data / "vqa-x/nlx-gpt-dev.json"] if name == "vqa-x" else []
-        encoder = ENCODER if name == "grounded" else "none"
-        run(
-            "evaluate",
-            *source(args, name),
-            "--encoder",
-            encoder,
-            "--no-java",
-            "--predictions",
-            *peers,
-            args.out / f"{name}.jsonl",
-        )
+        evaluate(args, name, *[args.data / "vqa-x/nlx-gpt-dev.json"] * (name == "vqa-x"), predict(args, name, ""))
+
+
+def float32(args: argparse.Namespace) -> None:
+    """The fast path beside plain torch."""
+    for name in SETS:
+        evaluate(args, name, predict(args, name, "-float32", "--dtype", "float32"), predict(args, name, ""))
+
+
+def untrained(args: argparse.Namespace) -> None:
+    """Beside the bare backbones, on each set and on ordinary kinds of question from all three."""
+    if not (bare := args.out / "untrained").exists():
+        for part in assemble(preset_backbones("default")):
+            part.save_pretrained(bare)
+    accuracies: dict[str, list[Any]] = {kind: [] for kind in ORDINARY}
+    for name in SETS:
+        files = [predict(args, name, "-untrained", "--model", bare), predict(args, name, "")]
+        evaluate(args, name, *files)
+        systems = [read_predictions(file).results for file in files]
+        for record in records(args, name):
+            pair = [answer_accuracy(record, results[record.id]["answer"]) for results in systems]
+            for kind, pattern in ORDINARY.items():
+                accuracies[kind] += [pair] if re.search(pattern, record.question.lower()) and None not in pair else []
+    for kind, pairs in accuracies.items():
+        before, after = 100 * np.array(pairs).T
+        interval = np.round(bootstrap_interval(after - before), 1)
+        print(f"{kind}, {len(pairs)} questions: {before.mean():.1f} untrained, {after.mean():.1f} now; {interval}")
+
+
+def reliance(args: argparse.Namespace) -> None:
+    model = ["--model", args.model] * bool(args.model)
+    evaluate(args, "grounded", predict(args, "grounded", ""), "--verify", "--limit", RELIANCE_RECORDS, *model)
 
 
 def calibration(args: argparse.Namespace) -> None:
@@ -98,8 +128,7 @@ def people(args: argparse.Namespace) -> None:
             rows[name].append(json.dumps(ours[record.id] | {"id": record.id, "evidence": evidence}))
     for name, lines in rows.items():
         (args.out / f"{name}.jsonl").write_text("\n".join(lines))
-    files = [args.out / f"{name}.jsonl" for name in ("grounded", *rows)]
-    run("evaluate", *source(args, "grounded"), "--encoder", ENCODER, "--no-java", "--predictions", *files)
+    evaluate(args, "grounded", *(args.out / f"{name}.jsonl" for name in ("grounded", *rows)))
 
 
 def absent(args: argparse.Namespace) -> None:
@@ -123,7 +152,7 @@ def absent(args: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scores, calibration, people, absent)}
+    parts = {part.__name__: part for part in (scores, float32, untrained, calibration, people, absent, reliance)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

@@ -1,17 +1,21 @@
 """evqa beside a do-it-yourself chain, taking turns in one run.
 
-    python benchmarks/speed.py PEER.py RECORDS.jsonl [--cases single batch process stock]
+    python benchmarks/speed.py PEER.py RECORDS.jsonl [--cases single batch process stock memory]
 
 PEER.py defines `Chain(stock, dtype)`, called with lists of images and questions, and runs as a script.
 """
 
 import argparse
+import json
 import runpy
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +25,10 @@ from processes import EVQA, run
 from modeling_evqa import load_pipeline
 from processing.readers import read_records
 from processing.records import Record
+from processing.synthesis import write_records
+
+HEADER = "| Case | evqa, seconds: median (range) | The chain | Ratio |\n|---|---|---|---|"
+STOCK_SECONDS = 60  # the stock chain stops taking turns after this long
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> float:
@@ -30,7 +38,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> float:
 
 
 def report(case: str, ours: Sequence[float], peer: Sequence[float]) -> None:
-    cells = [f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})" for times in (ours, peer)]
+    cells = [f"{statistics.median(times):.3g} ({min(times):.3g} to {max(times):.3g})" for times in (ours, peer)]
     print(f"| {case} | {' | '.join(cells)} | {statistics.median(peer) / statistics.median(ours):.1f}x |", flush=True)
 
 
@@ -38,34 +46,72 @@ def ask_chain(chain: Any, records: Sequence[Record]) -> Any:
     return chain([Image.open(record.image or "").convert("RGB") for record in records], [r.question for r in records])
 
 
-def compare_in_process(args: argparse.Namespace, records: list[Record]) -> None:
+def one_record_a_photo(path: str | Path) -> list[Record]:
+    return list({record.image: record for record in read_records(path).records}.values())
+
+
+def warm_up(records: Iterator[Record], explain: Any, *chains: Any) -> None:
+    record = next(records)
+    explain(record.image, record.question)
+    for chain in chains:
+        ask_chain(chain, [record])
+
+
+def compare_single(records: Iterator[Record], explain: Any, chain: Any, photos: int, stock: Any = None) -> None:
+    new, again, peer, stock_peer = [], [], [], []
+    for record, other in pairwise(islice(records, photos + 1)):
+        new.append(timed(explain, record.image, record.question))
+        again.append(timed(explain, record.image, other.question))
+        peer.append(timed(ask_chain, chain, [record]))
+        if stock and sum(stock_peer) < STOCK_SECONDS:
+            stock_peer.append(timed(ask_chain, stock, [record]))
+    report("One question on a new photo", new, peer)
+    report("Another question on the same photo", again, peer)
+    if stock:
+        report("A new photo, beside the stock chain", new, stock_peer)
+
+
+def compare_batches(records: Iterator[Record], explain: Any, chain: Any, size: int, rounds: int) -> None:
+    ours, peer = [], []
+    explain._features.clear()  # an earlier case may have met these photos
+    for _ in range(rounds):
+        batch = list(islice(records, size))
+        ours.append(timed(explain, [r.image for r in batch], [r.question for r in batch]) / len(batch))
+        peer.append(timed(ask_chain, chain, batch) / len(batch))
+    report(f"A record, the chain in batches of {size}", ours, peer)
+
+
+def compare_optimum(args: argparse.Namespace, records: Iterator[Record], explain: Any) -> None:
+    command = [args.optimum_python, Path(__file__).with_name("optimum_chain.py"), args.peer, args.peer_dtype]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+
+        def ask(record: Record) -> str:
+            print(json.dumps([record.image, record.question]), file=worker.stdin, flush=True)
+            return next(line for line in worker.stdout if line.startswith("result"))
+
+        ask(next(records))
+        turns = [(timed(explain, r.image, r.question), timed(ask, r)) for r in islice(records, args.photos)]
+    report("A new photo, beside the chain on optimum-intel", *zip(*turns, strict=True))
+
+
+def compare_in_process(args: argparse.Namespace, records: Iterator[Record]) -> None:
     chain_class = runpy.run_path(args.peer)["Chain"]
     explain, chain = load_pipeline(args.model), chain_class(dtype=args.peer_dtype)
-    warm_up, *records = records
-    explain(warm_up.image, warm_up.question)
-    ask_chain(chain, [warm_up])
-    alone, records = records[: args.photos], records[args.photos :]
-    new, again, peer = [], [], []
+    warm_up(records, explain, chain)
     if "single" in args.cases:
-        for record, other in zip(alone, reversed(records), strict=False):
-            new.append(timed(explain, record.image, record.question))
-            again.append(timed(explain, record.image, other.question))
-            peer.append(timed(ask_chain, chain, [record]))
-        report("One question on a new photo", new, peer)
-        report("Another question on the same photo", again, peer)
-        if "stock" in args.cases:
-            report("A new photo, beside the stock chain", new, [timed(ask_chain, chain_class(stock=True), alone[:1])])
+        compare_single(records, explain, chain, args.photos, chain_class(stock=True) if "stock" in args.cases else None)
     for size in args.peer_batch_sizes if "batch" in args.cases else ():
-        ours, peer = [], []
-        for _ in range(args.rounds):
-            batch, records = records[:size], records[size:]
-            ours.append(timed(explain, [r.image for r in batch], [r.question for r in batch]) / size)
-            peer.append(timed(ask_chain, chain, batch) / size)
-        report(f"A record, the chain in batches of {size}", ours, peer)
+        compare_batches(records, explain, chain, size, args.rounds)
+    if args.optimum_python:
+        compare_optimum(args, records, explain)
+
+
+def model_flag(args: argparse.Namespace) -> list[str]:
+    return ["--model", args.model] if args.model else []
 
 
 def compare_processes(args: argparse.Namespace, record: Record) -> None:
-    ask = [*EVQA, "ask", record.image, record.question, *(["--model", args.model] if args.model else [])]
+    ask = [*EVQA, "ask", record.image, record.question, *model_flag(args)]
     run(ask)  # a first run builds the runtime
     with tempfile.TemporaryDirectory() as scratch:
         chain = [
@@ -85,6 +131,18 @@ def compare_processes(args: argparse.Namespace, record: Record) -> None:
         print(f"| {name} | {statistics.median(run([*EVQA, *flags], False).seconds for _ in range(5)):.2f} | | |")
 
 
+def measure_memory(args: argparse.Namespace) -> None:
+    """The file's records, and then their questions about other photos."""
+    own = read_records(args.records).records
+    for count in (200, 2_000):
+        pairs = [(own[i % len(own)], own[(i + i // len(own)) % len(own)]) for i in range(count)]
+        made = [replace(record, id=str(i), question=other.question) for i, (record, other) in enumerate(pairs)]
+        with tempfile.TemporaryDirectory() as scratch:
+            write_records(made, file := Path(scratch, "records.jsonl"))
+            done = run([*EVQA, "predict", file, "--out", Path(scratch, "out.jsonl"), *model_flag(args)])
+        print(f"| evqa predict, {count:,} records | {done.seconds:.0f} s, {done.gigabytes:.2f} GB | | |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("peer")
@@ -93,15 +151,18 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", default=["single", "batch", "process"])
     parser.add_argument("--peer-dtype", default="float32", help="the chain's fastest on this processor")
     parser.add_argument("--peer-batch-sizes", type=int, nargs="+", default=[8])
+    parser.add_argument("--optimum-python", help="the Python of an environment for optimum_chain.py")
     parser.add_argument("--photos", type=int, default=10)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    records = list({record.image: record for record in read_records(args.records).records}.values())
-    print("| Case | evqa, seconds: median (range) | The chain | Ratio |\n|---|---|---|---|")
+    records = one_record_a_photo(args.records)
+    print(HEADER)
     if "process" in args.cases:
         compare_processes(args, records[0])
+    if "memory" in args.cases:
+        measure_memory(args)
     if {"single", "batch"} & set(args.cases):
-        compare_in_process(args, records)
+        compare_in_process(args, iter(records))
 
 
 if __name__ == "__main__":
