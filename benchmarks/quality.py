@@ -114,7 +114,7 @@ def calibration(args: argparse.Namespace) -> None:
     best_first = accuracies[np.argsort(-raw)]
     print(
         "  accuracy by coverage:",
-        {c: round(100 * best_first[: int(c * len(raw))].mean(), 1) for c in (0.25, 0.5, 0.75, 1)},
+        {c: f"{best_first[: int(c * len(raw))].mean():.1%}" for c in (0.25, 0.5, 0.75, 1)},
     )
 
 
