@@ -73,7 +73,8 @@ def make_files(folder, photo):
     }
     instances = coco | {"annotations": [{"id": 1, "image_id": 7, "category_id": 1, "bbox": [1, 1, 29, 29]}]}
     documents = {
-        "records.jsonl data.jsonl vqa-e-syn.jsonl OUT/rationales.jsonl OUT/boxes.jsonl OUT/mismatches.jsonl": boxed,
+        "records.jsonl data.jsonl vqa-e-syn.jsonl": boxed,
+        "OUT/rationales.jsonl OUT/reasons.jsonl OUT/boxes.jsonl OUT/mismatches.jsonl": boxed,
         "a.jsonl b.jsonl": result,
         "questions.jsonl": {"image": name, "question": question, "answer": "yes"},
         "nlx-gpt.json text-only.json": [{"image_id": 1, "caption": f"yes because {why}"}],
