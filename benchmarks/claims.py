@@ -23,6 +23,7 @@ parser.add_argument("out", type=Path)
 parser.add_argument("--backbones", default=SMALL_BACKBONES, help="the paper preset's")
 parser.add_argument("--runs", nargs="+", help="default: all")
 parser.add_argument("--epochs", type=float, help="of the default preset's runs, in place of the recipe's")
+parser.add_argument("--mixed-precision", help="bf16 trains faster on processors that have it")
 parser.add_argument("--limit", type=int, default=10**6, help="score only the first records")
 args = parser.parse_args()
 
@@ -39,8 +40,10 @@ variants = {
 }
 train, dev = args.data / "grounded/train.jsonl", [args.data / "grounded/dev.jsonl", "--limit", args.limit]
 runs = args.runs or list(variants)
+precision = ["--mixed-precision", args.mixed_precision] if args.mixed_precision else []
+flags = ["--recipe", "ours-e-vqa-e-syn", "--resume", *precision]
 for name in runs:
-    run("train", train, "--recipe", "ours-e-vqa-e-syn", "--out", args.out / name, "--resume", *variants[name])
+    run("train", train, "--out", args.out / name, *flags, *variants[name])
     run("predict", *dev, "--model", args.out / name, "--out", args.out / f"{name}.jsonl")
 
 [(commonest, _)] = Counter(record.answers[0] for record in read_records(train).records).most_common(1)

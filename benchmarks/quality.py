@@ -29,6 +29,7 @@ ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SETS = {"vqa-x": "vqa-x/dev.json", "grounded": "grounded/dev.jsonl", "a-okvqa": "a-okvqa/dev.json"}
 ABSENT_PHOTOS, ABSENT_PHRASES = 100, 5
 RELIANCE_RECORDS = 100
+BEYOND_COCO = ("helmet", "statue", "(?<!stop )sign", "word|letter|writing|graffiti", "snow")
 ORDINARY = {
     "Counts": r"^how many",
     "Colours": r"\bcolou?rs?\b",
@@ -71,14 +72,18 @@ def float32(args: argparse.Namespace) -> None:
         evaluate(args, name, predict(args, name, "-float32", "--dtype", "float32"), predict(args, name, ""))
 
 
+def bare_model(args: argparse.Namespace) -> Path:
+    if not (folder := args.out / "untrained").exists():
+        for part in assemble(preset_backbones("default")):
+            part.save_pretrained(folder)
+    return folder
+
+
 def untrained(args: argparse.Namespace) -> None:
     """Beside the bare backbones, on each set and on ordinary kinds of question from all three."""
-    if not (bare := args.out / "untrained").exists():
-        for part in assemble(preset_backbones("default")):
-            part.save_pretrained(bare)
     accuracies: dict[str, list[Any]] = {kind: [] for kind in ORDINARY}
     for name in SETS:
-        files = [predict(args, name, "-untrained", "--model", bare), predict(args, name, "")]
+        files = [predict(args, name, "-untrained", "--model", bare_model(args)), predict(args, name, "")]
         evaluate(args, name, *files)
         systems = [read_predictions(file).results for file in files]
         for record in records(args, name):
@@ -151,8 +156,29 @@ def absent(args: argparse.Namespace) -> None:
         print(f"Absent objects boxed in {name}: {np.mean(boxed):.1%} of {len(boxed)}, {bootstrap_interval(boxed)}")
 
 
+def beyond_coco(args: argparse.Namespace) -> None:
+    """How often a thing that COCO does not annotate gets a box, when a photo's own caption names it."""
+    photos = CocoFile(args.data / "coco/captions_dev.json").photos.values()
+    for name, model in (("Untrained", bare_model(args)), ("Now", args.model)):
+        explain = load_pipeline(model)
+        for thing in BEYOND_COCO:
+            names = re.compile(rf"\b({thing})s?$")
+            boxed = [
+                any(
+                    names.search(item["phrase"])
+                    for item in explain.ground(args.data / "images" / photo.file_name, text)
+                )
+                for photo in photos
+                for text in photo.captions.values()
+                if any(names.search(phrase.text) for phrase in explain.processor.propose_phrases(text))
+            ]
+            print(f"{name}, {thing}: boxed in {sum(boxed)} of {len(boxed)} captions")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scores, float32, untrained, calibration, people, absent, reliance)}
+    parts = {
+        part.__name__: part for part in (scores, float32, untrained, calibration, people, absent, beyond_coco, reliance)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
