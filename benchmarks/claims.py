@@ -22,26 +22,26 @@ parser.add_argument("data", type=Path)
 parser.add_argument("out", type=Path)
 parser.add_argument("--backbones", default=SMALL_BACKBONES, help="the paper preset's")
 parser.add_argument("--runs", nargs="+", help="default: all")
-parser.add_argument("--epochs", type=float, help="of the default preset's runs, in place of the recipe's")
+parser.add_argument("--epochs", type=float, help="in place of the recipe's")
 parser.add_argument("--mixed-precision", help="bf16 trains faster on processors that have it")
 parser.add_argument("--limit", type=int, default=10**6, help="score only the first records")
 args = parser.parse_args()
 
 paper = ["--preset", "paper", "--backbones", args.backbones]
-epochs = ["--epochs", args.epochs] if args.epochs else []
 variants = {
-    "ours-e": epochs,
-    "ours-c": [*epochs, "--no-grounding"],
-    "on-question": [*epochs, "--ground-on", "question"],
-    "no-alignment": [*epochs, "--alignment-weight", 0],
-    "from-shipped": [*epochs, "--model", DEFAULT_MODEL],
+    "ours-e": [],
+    "ours-c": ["--no-grounding"],
+    "on-question": ["--ground-on", "question"],
+    "no-alignment": ["--alignment-weight", 0],
+    "from-shipped": ["--model", DEFAULT_MODEL],
     "paper": paper,
     "paper-untrained": [*paper, "--max-steps", 1, "--learning-rate", 1e-12, "--head-learning-rate", 1e-12],
 }
 train, dev = args.data / "grounded/train.jsonl", [args.data / "grounded/dev.jsonl", "--limit", args.limit]
 runs = args.runs or list(variants)
+epochs = ["--epochs", args.epochs] if args.epochs else []
 precision = ["--mixed-precision", args.mixed_precision] if args.mixed_precision else []
-flags = ["--recipe", "ours-e-vqa-e-syn", "--resume", *precision]
+flags = ["--recipe", "ours-e-vqa-e-syn", "--resume", *epochs, *precision]
 for name in runs:
     run("train", train, "--out", args.out / name, *flags, *variants[name])
     run("predict", *dev, "--model", args.out / name, "--out", args.out / f"{name}.jsonl")
