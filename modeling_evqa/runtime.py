@@ -174,7 +174,9 @@ class Runtime:
             weights = self.weights[name] = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
         # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
         decoding = {"INFERENCE_PRECISION_HINT": "f32", "CPU_RUNTIME_CACHE_CAPACITY": str(KERNELS_KEPT)}
-        options = decoding if name == "decoder" else {}
+        # Under ONEDNN_MAX_CPU_ISA, OpenVINO would still choose bfloat16, and then find no kernels for it.
+        encoding = {} if torch.ops.mkldnn._is_mkldnn_bf16_supported() else {"INFERENCE_PRECISION_HINT": "f32"}
+        options = decoding if name == "decoder" else encoding
         options |= {"INFERENCE_NUM_THREADS": str(torch.get_num_threads()), "ENABLE_CPU_PINNING": "NO"}
         core, shared = openvino.Core(), openvino.Tensor(np.frombuffer(weights, np.uint8), shared_memory=True)
         graph = core.read_model((self.folder / f"{name}.xml").read_text(encoding="utf-8"), shared)

@@ -38,6 +38,19 @@ def test_the_default_path_is_built_once_and_ignores_neighbours(checkpoint, photo
 
 
 @needs_runtime
+def test_a_cap_on_the_instruction_set_gives_float32_towers(checkpoint, photo, fresh_python):
+    code = f"""
+import json
+from modeling_evqa import load_pipeline
+explain = load_pipeline({str(checkpoint)!r}, device="cpu")
+explain({str(photo)!r}, "Why?")
+tower = explain.model.runtime.requests["image"].get_compiled_model()
+print(json.dumps(tower.get_property("INFERENCE_PRECISION_HINT").get_type_name()))
+"""
+    assert fresh_python(code, with_package=True, ONEDNN_MAX_CPU_ISA="AVX2") == "f32"
+
+
+@needs_runtime
 def test_a_follow_up_question_skips_the_photos_tokens(checkpoint, photo, monkeypatch):
     explain, lengths = load_pipeline(checkpoint, device="cpu"), []
     infer = explain.model.runtime._infer
