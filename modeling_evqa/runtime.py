@@ -2,6 +2,7 @@
 
 import importlib.util
 import mmap
+import os
 import platform
 import sys
 import threading
@@ -53,6 +54,9 @@ def build_key() -> str:
 def _openvino() -> Any:
     # Importing OpenVINO reports usage to its makers, unless this module is absent.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    # Its kernels obey oneDNN's cap on the instruction set, and it fails unless it chooses them under the same one.
+    if cap := os.environ.get("ONEDNN_MAX_CPU_ISA"):
+        os.environ.setdefault("OV_CPU_MAX_ISA", cap)
     import openvino
 
     return openvino
@@ -174,9 +178,7 @@ class Runtime:
             weights = self.weights[name] = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
         # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
         decoding = {"INFERENCE_PRECISION_HINT": "f32", "CPU_RUNTIME_CACHE_CAPACITY": str(KERNELS_KEPT)}
-        # Under ONEDNN_MAX_CPU_ISA, OpenVINO would still choose bfloat16, and then find no kernels for it.
-        encoding = {} if torch.ops.mkldnn._is_mkldnn_bf16_supported() else {"INFERENCE_PRECISION_HINT": "f32"}
-        options = decoding if name == "decoder" else encoding
+        options = decoding if name == "decoder" else {}
         options |= {"INFERENCE_NUM_THREADS": str(torch.get_num_threads()), "ENABLE_CPU_PINNING": "NO"}
         core, shared = openvino.Core(), openvino.Tensor(np.frombuffer(weights, np.uint8), shared_memory=True)
         graph = core.read_model((self.folder / f"{name}.xml").read_text(encoding="utf-8"), shared)
