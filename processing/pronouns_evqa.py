@@ -10,6 +10,7 @@ PEOPLE = {"he": "man", "she": "woman", "they": "people"}
 ASKS_THING = re.compile(r"wh(at|ich) ((kind|type|sort) of |.*\b(is|are) (this|that|these|those|it|shown|pictured)\W*$)")
 ASKS_SPORT = re.compile(r"wh(at|ich) (\w+ of )?(sport|game)")
 ASKS_SCENE = re.compile(r"wh(at|ich) (\w+ of )?(room|place|season|event|weather|holiday|country|city)")
+ASKS_PRESENCE = re.compile(r"(is|are) there ")
 DEFINITE = re.compile(r"(\b(the|this|that|these|those|his|her|their)|['’]s) $")
 
 
@@ -27,6 +28,8 @@ def name_pronoun(rationale: str, question: str, answer: str) -> str:
         nouns = [PEOPLE[pronoun]]
     elif ASKS_THING.match(question) and not (ASKS_SPORT.match(question) or ASKS_SCENE.match(question)):
         nouns = [phrase.text for phrase in propose_phrases(answer)]
+    elif ASKS_PRESENCE.match(question) and answer.lower() == "yes":
+        nouns = [phrase.text for phrase in propose_phrases(question)]
     else:
         definite = [phrase for phrase in propose_phrases(question) if DEFINITE.search(question[: phrase.start])]
         owned = [phrase for phrase in definite if not question[phrase.end :].startswith(("'", "’"))]

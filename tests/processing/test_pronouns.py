@@ -11,6 +11,8 @@ from processing.pronouns_evqa import name_pronoun, restore_pronoun
         ("Is the cat on the couch asleep?", "yes", "it has its eyes closed", "the cat"),
         ("Is the woman's hair natural?", "no", "it is pink", "the hair"),
         ("Are the cars on the road moving?", "no", "They are parked", "the cars"),
+        ("Is there a spoon?", "yes", "it is next to the cup", "the spoon"),
+        ("Is there a spoon?", "no", "it is a fork", None),
         ("What room is this?", "kitchen", "it has a stove", None),
         ("Is this a zoo?", "no", "it is in the wild", None),
         ("Is it raining?", "yes", "it is wet", None),
