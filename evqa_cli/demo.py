@@ -30,9 +30,14 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"{args.records}: saved records are JSON Lines, so the name ends in .jsonl")
     with tempfile.TemporaryDirectory(prefix="evqa-demo-") as uploads:
         os.environ.update(GRADIO_TEMP_DIR=uploads, GRADIO_ANALYTICS_ENABLED="False")
+        from PIL import Image
+
         from .demo_page import STYLE, THEME, build_page
 
-        page = build_page(pipeline_from(args), args.records, Path(uploads))
+        explain = pipeline_from(args)
+        # Each part compiles on first use, which would hold up the first question for seconds.
+        explain(Image.new("RGB", (64, 64)), "Is it a dog?", ground_on="question")
+        page = build_page(explain, args.records, Path(uploads))
         page.launch(
             server_name="127.0.0.1",
             server_port=args.port,
