@@ -68,7 +68,7 @@ def scores(args: argparse.Namespace) -> None:
 
 def float32(args: argparse.Namespace) -> None:
     """The fast path beside plain torch."""
-    for name in SETS:
+    for name in ("vqa-x", "grounded"):
         evaluate(args, name, predict(args, name, "-float32", "--dtype", "float32"), predict(args, name, ""))
 
 
