@@ -43,26 +43,22 @@ def check_folder(out: Path, resume: bool) -> None:
         raise FileExistsError(f"{out}: {'holds a run' if is_run else 'is not empty'}; {remedy}")
 
 
-def has_outlived_default(out: Path, run: dict[str, Any]) -> bool:
-    """Whether the run began from an earlier default model, which it no longer needs: it has saved all it trains."""
-    if not (_checkpoints(out) or is_finished(out)):
-        return False
-    saved = json.loads((out / RUN).read_text(encoding="utf-8"))
-    is_from_default = not any(one["settings"][name] for one in (saved, run) for name in ("model", "preset"))
-    return is_from_default and saved["digests"][START] != run["digests"][START]
+def begin_run(out: Path, run: dict[str, Any]) -> bool:
+    """Record what the run is, or refuse to continue one that was something else.
 
-
-def begin_run(out: Path, run: dict[str, Any]) -> None:
-    """Record what the run is, or refuse to continue one that was something else."""
+    Returns whether it began from an earlier default model, which it no longer needs once it has saved all it trains.
+    """
     run = json.loads(json.dumps(run | {"format_version": FORMAT_VERSION}))
     if not (out / RUN).exists():
         write_atomically(out / RUN, json.dumps(run, indent=2).encode())
-        return
+        return False
     saved = json.loads((out / RUN).read_text(encoding="utf-8"))
     if saved["format_version"] > FORMAT_VERSION:
         raise ValueError(f"{out}: this run has format {saved['format_version']}; upgrade evqa to resume it")
-    if has_outlived_default(out, run):
-        del run["digests"][START]
+    has_outlived_default = False
+    is_from_default = not any(one["settings"][name] for one in (saved, run) for name in ("model", "preset"))
+    if is_from_default and (_checkpoints(out) or is_finished(out)):
+        has_outlived_default = run["digests"].pop(START) != saved["digests"][START]
     changes = [f"the {name}" for name, digest in run["digests"].items() if saved["digests"].get(name) != digest]
     changes += [
         f"{name} (was {was!r}, now {run['settings'][name]!r})"
@@ -71,6 +67,7 @@ def begin_run(out: Path, run: dict[str, Any]) -> None:
     ]
     if changes:
         raise ValueError(f"{out}: cannot resume, since these changed: {'; '.join(changes)}")
+    return has_outlived_default
 
 
 def is_finished(out: Path) -> bool:

@@ -72,11 +72,11 @@ def train(
     out.mkdir(parents=True, exist_ok=True)
     with exclusive(out / checkpoints.RUN) if is_main else contextlib.nullcontext():
         with accelerator.main_process_first():
-            checkpoints.begin_run(out, run)
+            has_outlived_default = checkpoints.begin_run(out, run)
         if checkpoints.is_finished(out):
             log(f"{out}: this run has already finished.")
             return
-        if checkpoints.has_outlived_default(out, run):
+        if has_outlived_default:
             manifest.config["calibration"] = None  # today's default model's does not fit this run's decoder
             manifest.apply(model, processor)
         everything = [record for record in (*records, *validation) if record.image]
