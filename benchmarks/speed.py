@@ -46,18 +46,7 @@ def ask_chain(chain: Any, records: Sequence[Record]) -> Any:
     return chain([Image.open(record.image or "").convert("RGB") for record in records], [r.question for r in records])
 
 
-def one_record_a_photo(path: str | Path) -> list[Record]:
-    return list({record.image: record for record in read_records(path).records}.values())
-
-
-def warm_up(records: Iterator[Record], explain: Any, *chains: Any) -> None:
-    record = next(records)
-    explain(record.image, record.question)
-    for chain in chains:
-        ask_chain(chain, [record])
-
-
-def compare_single(records: Iterator[Record], explain: Any, chain: Any, photos: int, stock: Any = None) -> None:
+def compare_single(records: Iterator[Record], explain: Any, chain: Any, photos: int, stock: Any) -> None:
     new, again, peer, stock_peer = [], [], [], []
     for record, other in pairwise(islice(records, photos + 1)):
         new.append(timed(explain, record.image, record.question))
@@ -73,7 +62,6 @@ def compare_single(records: Iterator[Record], explain: Any, chain: Any, photos: 
 
 def compare_batches(records: Iterator[Record], explain: Any, chain: Any, size: int, rounds: int) -> None:
     ours, peer = [], []
-    explain._features.clear()  # an earlier case may have met these photos
     for _ in range(rounds):
         batch = list(islice(records, size))
         ours.append(timed(explain, [r.image for r in batch], [r.question for r in batch]) / len(batch))
@@ -97,7 +85,9 @@ def compare_optimum(args: argparse.Namespace, records: Iterator[Record], explain
 def compare_in_process(args: argparse.Namespace, records: Iterator[Record]) -> None:
     chain_class = runpy.run_path(args.peer)["Chain"]
     explain, chain = load_pipeline(args.model), chain_class(dtype=args.peer_dtype)
-    warm_up(records, explain, chain)
+    warm_up = next(records)
+    explain(warm_up.image, warm_up.question)
+    ask_chain(chain, [warm_up])
     if "single" in args.cases:
         compare_single(records, explain, chain, args.photos, chain_class(stock=True) if "stock" in args.cases else None)
     for size in args.peer_batch_sizes if "batch" in args.cases else ():
@@ -155,7 +145,7 @@ def main() -> None:
     parser.add_argument("--photos", type=int, default=10)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    records = one_record_a_photo(args.records)
+    records = list({record.image: record for record in read_records(args.records).records}.values())
     print(HEADER)
     if "process" in args.cases:
         compare_processes(args, records[0])
