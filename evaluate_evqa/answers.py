@@ -1,14 +1,14 @@
 """Answer accuracy, by each data set's own rule."""
 
 import re
-from collections import Counter
 from functools import lru_cache
 
-from processing.records import Record
+from processing.records import Record, most_frequent
 
 ACCURACY_RULES = {
     "soft": "official soft VQA accuracy",
     "exact": "normalised exact match",
+    "alternatives": "normalised exact match with any of the alternatives",
     "labels": "e-ViL soft labels",
     "direct": "A-OKVQA direct answer, without difficult questions",
     "choice": "multiple choice",
@@ -61,6 +61,8 @@ def accuracy_rule(record: Record, multiple_choice: bool = False) -> str | None:
         return "labels"
     if not record.answers or record.difficult:
         return None
+    if record.has_alternatives:
+        return "alternatives"
     if record.layout == "a-okvqa":
         return "direct"
     return "soft" if len(record.answers) > 1 else "exact"
@@ -80,8 +82,8 @@ def answer_accuracy(record: Record, answer: str, multiple_choice: bool = False) 
         return max((score for label, score in labels.items() if normalize_answer(label) == given), default=0.0)
     total = len(record.answers)
     matches = sum(normalize_answer(reference) == given for reference in record.answers)
-    if rule == "exact":
-        return float(matches)
+    if rule in ("exact", "alternatives"):
+        return float(matches > 0)
     # The mean of min(1, matches / 3) with each annotator left out in turn.
     return (matches * min(1, (matches - 1) / 3) + (total - matches) * min(1, matches / 3)) / total
 
@@ -90,7 +92,7 @@ def majority_answer(record: Record) -> str | None:
     """The normalised answer that most annotators gave; the first one wins a tie."""
     if labels := record.answer_scores:
         return normalize_answer(max(labels, key=labels.__getitem__))
-    return Counter(map(normalize_answer, record.answers)).most_common(1)[0][0] if record.answers else None
+    return most_frequent(map(normalize_answer, record.answers))
 
 
 def answer_type(record: Record) -> str:
@@ -106,6 +108,6 @@ def answer_type(record: Record) -> str:
 def rightly_answered(record: Record, answer: str, filter_rule: str = "any", multiple_choice: bool = False) -> bool:
     """Whether the record counts towards the filtered scores, under a rule of `FILTER_RULES`."""
     accuracy = answer_accuracy(record, answer, multiple_choice)
-    if accuracy is None or filter_rule == "any" or multiple_choice:
+    if accuracy is None or filter_rule == "any" or multiple_choice or record.has_alternatives:
         return bool(accuracy)
     return normalize_answer(answer) == majority_answer(record)

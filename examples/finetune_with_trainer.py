@@ -23,7 +23,7 @@ def collate(records: list[Record]) -> Any:
     return processor(
         images=[record.image for record in records],
         text=[record.question for record in records],
-        answers=[record.answers for record in records],
+        answers=[record.votes for record in records],
         rationales=[next(iter(record.rationales), None) for record in records],
         evidence=[record.evidence for record in records],
         return_tensors="pt",

@@ -25,7 +25,7 @@ class Collator:
         records = [example.record for example in examples]
         paths = list(dict.fromkeys(record.image for record in records if record.image))
         index = [paths.index(record.image) if record.image else -1 for record in records]
-        wanted = [[r.answers for r in records], [e.rationale for e in examples], [r.evidence for r in records]]
+        wanted = [[r.votes for r in records], [e.rationale for e in examples], [r.evidence for r in records]]
         sizes = [self.photos[path].size for path in paths]
         batch = self.processor.encode_text([r.question for r in records], index, sizes, *(wanted if targets else ()))
         if self.only_grounding:

@@ -26,6 +26,10 @@ def load_dataset(source: str | Path, **options: Any) -> "datasets.Dataset":
         answers=List(text),
         rationales=List(text),
         evidence=List({"phrase": text, "span": List(Value("int32")), "box": List(number)}),
+        absent=List(text),
+        answers_are=text,
+        given_answer=text,
+        candidates=List(text),
         layout=text,
         answer_type=text,
         answer_scores=List({"answer": text, "score": number}),  # Arrow's structs cannot vary their keys by row
@@ -35,6 +39,7 @@ def load_dataset(source: str | Path, **options: Any) -> "datasets.Dataset":
     )
     table = {name: [getattr(record, name) for record in result.records] for name in features}
     table["evidence"] = [items and [{"span": None, **item} for item in items] for items in table["evidence"]]
+    table["candidates"] = [answers or None for answers in table["candidates"]]  # a row is an input of the pipeline
     table["answer_scores"] = [
         None if scores is None else [{"answer": answer, "score": score} for answer, score in scores.items()]
         for scores in table["answer_scores"]

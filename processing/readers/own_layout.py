@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Record
+from ..records import ANSWER_KINDS, Record
 from . import values
 from .columns import Columns, plain
 from .photos import photo_name
@@ -23,6 +23,11 @@ def own_record(row: dict[str, Any], references: bool, columns: Columns) -> Recor
         record.image_name = photo_name(picked["image"][1])
     if "choices" in picked:
         record.choices = _several(*picked["choices"], unclear=",;")
+    if "candidates" in picked:
+        record.candidates = _several(*picked["candidates"], unclear=",;")
+    record.given_answer = values.tidy(text("given_answer")) or None
+    if record.candidates and record.given_answer:
+        raise ValueError("it has both 'candidates' and a 'given_answer'; keep one")
     if "layout" in picked and str(picked["layout"][1]) in PUBLISHED:  # a converted data set keeps its scoring rule
         record.layout = picked["layout"][1]
     if not references:
@@ -33,6 +38,14 @@ def own_record(row: dict[str, Any], references: bool, columns: Columns) -> Recor
         record.rationales = _several(*picked["rationales"])
     if "evidence" in picked:
         record.evidence = values.evidence(picked["evidence"][1], _as_written(record, picked))
+    if "absent" in picked:
+        record.absent = _several(*picked["absent"], unclear=",;\n")
+        boxed = {item["phrase"].casefold() for item in record.evidence or []}
+        if both := [phrase for phrase in record.absent if phrase.casefold() in boxed]:
+            raise ValueError(f"{both[0]!r} has a box, and is also listed as absent")
+    record.answers_are = text("answers_are").casefold() or None
+    if record.answers_are not in (None, *ANSWER_KINDS):
+        raise ValueError(f"'answers_are' should be {' or '.join(ANSWER_KINDS)}, not {record.answers_are!r}")
     if "answer_scores" in picked:
         record.answer_scores = values.scores(picked["answer_scores"][1], "answer_scores")
     if "difficult" in picked:
@@ -53,7 +66,8 @@ def _as_written(record: Record, picked: dict[str, tuple[str, Any]]) -> str:
 
 def _several(column: str, value: Any, unclear: str = "") -> list[str]:
     """Under a plural heading, "|" parts the texts. Marks in `unclear` might part them, or be part of one."""
-    if isinstance(value, str) and not value.lstrip().startswith("[") and plain(column).endswith("s"):
+    is_plural = plain(column).endswith(("s", "absent"))
+    if is_plural and isinstance(value, str) and not value.lstrip().startswith("["):
         if "|" not in value and any(mark in value.strip() for mark in unclear):
             raise ValueError(
                 f"{column!r} is {value!r}, which may be one text or several; part several with |, or write a JSON list"

@@ -15,7 +15,13 @@ def recognise(row: dict[str, Any]) -> str:
     """The layout, from fields that a user's own file is unlikely to combine."""
     keys = row.keys()
     explanation = row.get("explanation")
-    if keys & {"evidence", "rationale"}:  # no published layout has these, so its reader would drop them
+    if keys & {
+        "evidence",
+        "absent",
+        "rationale",
+        "given_answer",
+        "candidates",
+    }:  # no published layout has these, so its reader would drop them
         return "evqa"
     if {"question_id", "choices"} <= keys and keys & {"direct_answers", "difficult_direct_answer"}:
         return "a-okvqa"

@@ -1,12 +1,11 @@
 """Adding evidence to records, with an account of what could not be done."""
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..readers.photos import PhotoFinder
-from ..records import Record
+from ..records import Record, most_frequent
 from .captions import pick_caption
 from .coco import CocoFile, CocoPhoto
 from .grounding import match_objects
@@ -81,7 +80,7 @@ def _require_captions(captions: CocoFile) -> None:
 
 
 def _with_caption(record: Record, photo: CocoPhoto) -> Record:
-    answer = Counter(record.answers).most_common(1)[0][0] if record.answers else ""
+    answer = most_frequent(record.answers) or ""
     caption = pick_caption(record.question, answer, list(photo.captions.values()))
     return replace(record, rationales=[caption] if caption else [])
 

@@ -2,7 +2,7 @@ import pytest
 
 from evaluate_evqa import answer_accuracy, normalize_answer
 from evaluate_evqa.answers import answer_type, rightly_answered
-from processing.records import Record
+from processing.records import Record, most_frequent
 
 
 @pytest.mark.parametrize(
@@ -52,3 +52,27 @@ def test_answer_type_is_the_label_or_is_inferred():
         "other",
     ]
     assert answer_type(Record("1", "?", answers=["many"], answer_type="number")) == "number"
+
+
+@pytest.mark.parametrize(
+    ("fields", "accuracy"),
+    [
+        ({"answers": ["dark brown", "brown"]}, 1),
+        ({"answers": ["dark brown", "brown"], "answers_are": "votes"}, 1 / 6),
+        ({"answers": ["dark brown", "brown"], "layout": "vqa-x"}, 1 / 6),
+        ({"answers": ["tan", "tan", "brown"]}, 2 / 9),
+        ({"answers": ["tan", "tan", "brown"], "answers_are": "alternatives"}, 1),
+        ({"answers": [*"bcdefghij", "brown"]}, 0.3),
+    ],
+)
+def test_any_alternative_is_wholly_right_and_a_vote_is_not(fields, accuracy):
+    record = Record("1", "?", **fields)
+    assert answer_accuracy(record, "Brown.") == pytest.approx(accuracy)
+    assert rightly_answered(record, "brown", "majority") == (accuracy == 1)
+    assert answer_accuracy(record, "white") == 0
+
+
+def test_training_takes_the_first_alternative_and_gives_each_full_credit():
+    votes = Record("1", "?", answers=["dark brown", "brown"]).votes
+    assert (most_frequent(votes), votes.count("dark brown"), votes.count("brown")) == ("dark brown", 3, 3)
+    assert Record("1", "?", answers=["tan", "brown", "brown"]).votes == ["tan", "brown", "brown"]

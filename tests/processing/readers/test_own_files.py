@@ -136,3 +136,11 @@ def test_bad_evidence_is_refused_but_prediction_never_reads_it(read, item):
 def test_no_boxes_differs_from_not_annotated(read):
     records = read("image,question,evidence\na.jpg,Why?,[]\nb.jpg,Why?,\n").records
     assert [record.evidence for record in records] == [[], None]
+
+
+def test_absent_phrases_are_read_and_written(read):
+    [record] = read("image,question,absent\na.jpg,Why?,hard hat | ladder\n").records
+    assert (record.absent, record.evidence) == (["hard hat", "ladder"], None)
+    assert read(json.dumps(record.to_json()), "data.jsonl").records[0].absent == ["hard hat", "ladder"]
+    with pytest.raises(ValueError, match="'Dog' has a box, and is also listed as absent"):
+        read(json.dumps(json.loads(grounded()) | {"absent": ["Dog"]}), "data.jsonl")
