@@ -18,16 +18,16 @@ def run(args: argparse.Namespace) -> int:
     folder = args.folder.expanduser().resolve()
     if args.public and not args.push:
         raise ValueError("--public goes with --push")
-    if folder.is_file() or any(folder.glob("*")):
-        raise FileExistsError(f"{args.folder}: is not empty. Name a new folder, and the model to export with --model")
 
     import torch
     from huggingface_hub import HfApi
     from huggingface_hub.utils import httpx
 
     from modeling_evqa import load_model
-    from modeling_evqa.storage import new_folder
+    from modeling_evqa.storage import is_vacant, new_folder
 
+    if not is_vacant(folder):
+        raise FileExistsError(f"{args.folder}: is not empty. Name a new folder, and the model to export with --model")
     quiet_libraries()
     model, processor = load_model(args.model, revision=args.revision, dtype=getattr(torch, args.dtype))
     api = HfApi()

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from modeling_evqa.storage import exclusive
-from processing.atomic import write_atomically
+from processing.atomic import exclusive, write_atomically
 from processing.images_evqa import Photo
 from processing.limits_evqa import check_text
 

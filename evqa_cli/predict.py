@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
 
     from modeling_evqa.batches import predict_records
     from modeling_evqa.loading import model_digest, model_folder
-    from modeling_evqa.storage import exclusive
+    from processing.atomic import exclusive
 
     from .prediction_log import PredictionLog, photo_digests
 

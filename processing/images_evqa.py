@@ -3,6 +3,9 @@
 import hashlib
 import io
 import os
+import re
+import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +26,10 @@ except ImportError:  # HEIC is an extra
 
 MAX_PIXELS = 175_000_000  # just under the point at which Pillow itself refuses
 MAX_DOWNLOAD_BYTES = 512 * 2**20
-DOWNLOAD_TIMEOUT = 30
+DOWNLOAD_TIMEOUT = 30  # seconds, and one more for each SLOWEST_DOWNLOAD bytes received
+SLOWEST_DOWNLOAD = 50_000
+# The parameters of a URL that choose a photo. A token can go by any other name.
+PHOTO_PARAMETERS = ("id", "image", "photo", "file", "filename", "name", "format", "size", "width", "height", "w", "h")
 # Raster formats only: Pillow would hand an EPS file to Ghostscript.
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF", "PPM", "JPEG2000", "ICO", "TGA")
 
@@ -44,6 +50,13 @@ def is_url(source: Any) -> bool:
     return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
 
 
+def public_url(url: str) -> str:
+    """For messages and outputs: without the login, the fragment and each parameter that might be a secret."""
+    address, _, query = url.partition("#")[0].partition("?")
+    harmless = "&".join(pair for pair in query.split("&") if pair.partition("=")[0].lower() in PHOTO_PARAMETERS)
+    return re.sub(r"(?<=://)[^/]*@", "", address, count=1) + (f"?{harmless}" if harmless else "")
+
+
 def load_image(source: Any) -> Image.Image:
     """A path, URL, bytes, file, PIL image or array, at full size."""
     return load_photo(source).image
@@ -58,8 +71,8 @@ def load_photo(source: Any, enough: int | None = None) -> Photo:
         if enough and image is not source:  # a caller's own image is left untouched
             image.draft(None, (enough, enough))
         image = _to_rgb(ImageOps.exif_transpose(image))
-        factors = [max(1, side // enough) if enough else 1 for side in image.size]
-        return Photo(image.reduce((factors[0], factors[1])) if max(factors) > 1 else image, size)
+        factor = min(image.size) // enough if enough else 1
+        return Photo(image.reduce(factor) if factor > 1 else image, size)
 
 
 def upright_size(source: Any) -> tuple[int, int]:
@@ -80,6 +93,8 @@ def _opened(source: Any) -> Iterator[Image.Image]:
     if isinstance(source, dict) and source.keys() == {"bytes", "path"}:  # an undecoded `datasets.Image`
         source = source["bytes"] or source["path"]
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the image"
+    if is_url(name):
+        name = public_url(name)
     too_large = f"{name}: larger than the limit of {MAX_PIXELS // 10**6} megapixels"
     if isinstance(source, Image.Image) or hasattr(source, "__array__"):
         image, stream = source if isinstance(source, Image.Image) else _from_array(source), io.BytesIO()
@@ -124,17 +139,35 @@ def _stream(source: Any) -> Any:
 def _download(url: str) -> IO[bytes]:
     from huggingface_hub.utils import httpx
 
-    body = io.BytesIO()
-    try:
-        with httpx.stream("GET", url, follow_redirects=True, timeout=DOWNLOAD_TIMEOUT) as response:
-            if response.is_error:
-                raise OSError(f"{url}: the server answered {response.status_code}")
-            for chunk in response.iter_bytes():
-                body.write(chunk)
-                if body.tell() > MAX_DOWNLOAD_BYTES:
-                    raise ValueError(f"{url}: larger than the limit of {MAX_DOWNLOAD_BYTES // 2**20} MB")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise OSError(f"{url}: could not be fetched ({error})") from None
+    name, body = public_url(url), io.BytesIO()
+    failures: list[Exception] = []
+
+    def receive(client: Any) -> None:
+        try:
+            with client.stream("GET", url, follow_redirects=True) as response:
+                if response.is_error:
+                    raise OSError(f"{name}: the server answered {response.status_code}")
+                for chunk in response.iter_bytes():
+                    body.write(chunk)
+                    if body.tell() > MAX_DOWNLOAD_BYTES:
+                        raise ValueError(f"{name}: larger than the limit of {MAX_DOWNLOAD_BYTES // 2**20} MB")
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            failures.append(OSError(f"{name}: could not be fetched ({error})"))
+        except Exception as error:
+            failures.append(error)
+
+    # The client's timeout starts again with each byte, of the headers too, so only another thread can keep a deadline.
+    with httpx.Client(timeout=DOWNLOAD_TIMEOUT) as client:
+        receiver, start = threading.Thread(target=receive, args=[client], daemon=True), time.monotonic()
+        receiver.start()
+        while receiver.is_alive():
+            elapsed = time.monotonic() - start
+            seconds_left = DOWNLOAD_TIMEOUT + body.tell() / SLOWEST_DOWNLOAD - elapsed
+            if seconds_left <= 0:
+                raise TimeoutError(f"{name}: timed out, with {body.tell():,} bytes received in {elapsed:.0f} seconds")
+            receiver.join(seconds_left)
+    if failures:
+        raise failures[0]
     body.seek(0)
     return body
 

@@ -14,7 +14,7 @@ from accelerate import Accelerator
 
 from modeling_evqa import EvqaProcessor
 from modeling_evqa.loading import model_digest
-from modeling_evqa.storage import exclusive
+from processing.atomic import exclusive
 from processing.records import Record
 from processing.tokens_evqa import text_ids
 

@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from modeling_evqa import load_pipeline, runtime
-from modeling_evqa.storage import BUILDS_KEPT, cache_folder, cached_build
 from tests.results import assert_same
 
 needs_runtime = pytest.mark.skipif(not runtime.is_available(torch.device("cpu")), reason="needs OpenVINO on x86")
@@ -73,12 +72,3 @@ def test_changed_weights_are_never_served_stale(checkpoint, explain, photo, batc
         for pipe in (fast, explain):
             pipe.model.decoder.lm_head.weight.neg_()
     assert fast(photo, "Why?")["answer"] == explain(photo, "Why?")["answer"]
-
-
-def test_a_failed_build_leaves_nothing_and_the_cache_is_bounded():
-    with pytest.raises(ZeroDivisionError):
-        cached_build("test", "key", lambda folder: (folder / "half").touch() or 1 / 0)
-    assert list(cached_build("test", "key", lambda folder: None).iterdir()) == []
-    for key in "abcdefg":
-        cached_build("test", key, lambda folder: None)
-    assert len(list(cache_folder("test").glob("*/"))) == BUILDS_KEPT

@@ -1,4 +1,5 @@
 import io
+import socketserver
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -88,4 +89,28 @@ def test_urls(tmp_path):
         assert np.array_equal(load_image(f"http://127.0.0.1:{server.server_port}/a.png"), PIXELS)
         with pytest.raises(OSError, match=r"b\.png: the server answered 404"):
             load_image(f"http://127.0.0.1:{server.server_port}/b.png")
+        with pytest.raises(OSError, match=r"^http://127\.0\.0\.1:\d+/b\.png\?id=7: the server answered 404$"):
+            load_image(f"http://me:secret@127.0.0.1:{server.server_port}/b.png?token=secret&id=7#secret")
         server.shutdown()
+
+
+@pytest.mark.parametrize("start", [b"HTTP/1.0 200 OK\r\nSlow: ", b"HTTP/1.0 200 OK\r\n\r\n"], ids=["headers", "body"])
+def test_a_dripping_server_times_out(start, monkeypatch):
+    monkeypatch.setattr("processing.images_evqa.DOWNLOAD_TIMEOUT", 0.5)
+    finished = threading.Event()
+
+    class Drip(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.sendall(start)
+            while not finished.wait(0.05):
+                self.request.sendall(b"x")
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Drip) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(TimeoutError, match=r"a\.png: timed out"):
+            load_image(f"http://127.0.0.1:{server.server_address[1]}/a.png")
+        finished.set()
+
+
+def test_shrinking_keeps_the_shape():
+    assert load_photo(encoded(Image.new("RGB", (600, 400))), enough=150).image.size == (300, 200)
