@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from processing.palette import phrase_colours
+from processing.marks_evqa import phrase_colours
 from processing.records import Record
 
 from .answers import answer_accuracy, rightly_answered

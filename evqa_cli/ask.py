@@ -23,10 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from processing.drawing_evqa import draw_results
     from processing.images_evqa import load_photo
     from processing.limits_evqa import check_text
-
-    from .overlay import draw_results
 
     # Everything that can be refused is, before the model loads.
     for question in args.questions:
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_overlay(overlay: Path, image: str, panels: int) -> None:
-    from .overlay import MOST_PANELS
+    from processing.drawing_evqa import MOST_PANELS
 
     if overlay.suffix.lower() not in OVERLAY_TYPES:
         raise ValueError(f"{overlay}: an overlay's name ends in {', '.join(OVERLAY_TYPES)}")

@@ -11,11 +11,11 @@ from typing import Any
 import gradio as gr
 from markupsafe import Markup, escape
 
+from processing.drawing_evqa import draw_result
 from processing.images_evqa import Photo
-from processing.palette import phrase_colours
+from processing.marks_evqa import phrase_colours, split_at_phrases
 
 from .labelling import save_record
-from .overlay import draw_boxes, split_at_phrases
 
 # System fonts, so that the page asks nothing of a font server.
 THEME = gr.themes.Base(primary_hue="amber", font=["system-ui", "sans-serif"], font_mono=["monospace"])
@@ -48,14 +48,14 @@ def render(session: Session, ticked: list[str], is_calibrated: bool) -> str:
     colours = phrase_colours(evidence)
     shown = [item | {"tag": name} for item, name in zip(evidence, _box_names(result), strict=True) if name in ticked]
     picture = io.BytesIO()
-    draw_boxes(session.photo.image, session.photo.size, shown, colours).save(picture, "JPEG", quality=88)
+    draw_result(session.photo, None, {"evidence": shown}).save(picture, "JPEG", quality=88)
     page = Markup('<img alt="The photo" src="data:image/jpeg;base64,{}">').format(
         base64.b64encode(picture.getvalue()).decode()
     )
     if result:
         why = Markup().join(
             Markup('<mark style="background:{}">{}</mark>').format(colours[phrase], text) if phrase else text
-            for text, phrase in split_at_phrases(result["rationale"], evidence)
+            for text, phrase, _ in split_at_phrases(result["rationale"], evidence)
         )
         score = f"{result['score']:.0%} confident{'' if is_calibrated else ' (uncalibrated)'}"
         page += Markup('<p>{}</p><p><span class="answer">{}</span>{}</p><p id="why">Why: {}</p>').format(

@@ -2,14 +2,10 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
-from PIL import Image, ImageColor
+from PIL import Image
 
 from evqa_cli.main import VERBS
-from evqa_cli.overlay import draw_result, split_at_phrases
-from processing.images_evqa import Photo
-from processing.palette import PALETTE
 
 
 def test_json_lines_are_the_pipelines_results(evqa, checkpoint, explain, photo):
@@ -30,16 +26,6 @@ def test_a_turned_photo_gives_the_upright_result_and_overlay(evqa, checkpoint, p
     assert upright[:2] == turned[:2]
     assert all(text in upright[1] for text in ("Box:    dog", "uncalibrated", "Hiding dog"))
     assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
-
-
-def test_a_phrase_is_written_in_its_boxs_colour():
-    evidence = [{"phrase": "dog", "span": [2, 5], "box": [900, 300, 1500, 600]}]
-    result = {"answer": "yes", "score": 0.5, "rationale": "a dog " + "x" * 300, "evidence": evidence}
-    picture = np.asarray(draw_result(Photo(Image.new("RGB", (180, 90)), (1800, 900)), "Why? " * 50, result))
-    is_coloured = (picture == ImageColor.getrgb(PALETTE[0])).all(-1)
-    assert is_coloured[300, 450:750].all() and not is_coloured[:450, :449].any()
-    assert is_coloured[450:].any()
-    assert split_at_phrases("a dog runs", evidence) == [("a ", None), ("dog", "dog"), (" runs", None)]
 
 
 @pytest.mark.parametrize(
