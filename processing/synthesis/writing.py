@@ -14,10 +14,10 @@ def write_records(records: Iterable[Record], path: str | Path) -> None:
     """Replace `path` in one step, or leave it as it was. Photo paths are made relative to it."""
     path = Path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, (_line(record, path.parent) for record in records))
+    write_atomically(path, (record_line(record, path.parent) for record in records))
 
 
-def _line(record: Record, folder: Path) -> bytes:
+def record_line(record: Record, folder: Path) -> bytes:
     row = record.to_json()
     if record.image:
         row["image"] = _relative(record.image, folder)
