@@ -1,0 +1,1 @@
+"""The phrase tagger and the box head."""
