@@ -58,7 +58,8 @@ NOTHING = lines("""
 # SIDE is "left" or "right".
 SIDED = lines("""
     {the} on the SIDE | {the} to the SIDE | {the} at the SIDE | {the} on the SIDE side | {the} on the SIDE-hand side
-    {the} on the far SIDE | {the} furthest to the SIDE | {the} that is on the SIDE | {the} further SIDE | {a} on the SIDE
+    {the} on the far SIDE | {the} furthest to the SIDE | {the} that is on the SIDE | {the} further SIDE
+    {a} on the SIDE
     {the} on the SIDE of the photo | {the} in the SIDE half of the picture | {the} towards the SIDE | {the} on our SIDE
     the SIDE_FIRST | the SIDEmost_FIRST | the SIDE-hand_FIRST | the SIDE-most_FIRST | the far SIDE_FIRST | SIDE_FIRST
     {the} nearest the SIDE edge | {the} standing on the SIDE | {the} which is more to the SIDE | {the} seen at SIDE
