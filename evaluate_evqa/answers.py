@@ -57,7 +57,7 @@ def accuracy_rule(record: Record, multiple_choice: bool = False) -> str | None:
     """The key in `ACCURACY_RULES` that scores this record, or None where it is not scored."""
     if multiple_choice:
         return "choice" if record.correct_choice is not None else None
-    if record.answer_scores:
+    if record.answer_scores is not None:
         return "labels"
     if not record.answers or record.difficult:
         return None

@@ -17,7 +17,9 @@ class TextEncoder:
 
         self.name = str(name)
         try:
-            self.model = SentenceTransformer(self.name, device=device, model_kwargs={"use_safetensors": True})
+            # GTE is stored in float16, which is slow on a processor and would make TS depend on the device.
+            loading = {"use_safetensors": True, "dtype": "float32"}
+            self.model = SentenceTransformer(self.name, device=device, model_kwargs=loading)
         except (OSError, ValueError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise OSError(

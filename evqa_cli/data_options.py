@@ -1,11 +1,13 @@
 """The options that say how to read DATA, shared by every verb that reads records."""
 
 import argparse
-import sys
 from typing import Any
 
 from processing.readers import LAYOUTS, read_records
-from processing.records import Record
+from processing.readers.choices import ANSWER_FORMATS
+from processing.records import ANSWER_KINDS, Record
+
+from .terminal import tell
 
 OPTIONS = (
     "images",
@@ -18,6 +20,9 @@ OPTIONS = (
     "annotations",
     "explanations",
     "scene_graphs",
+    "box_format",
+    "answer_format",
+    "answers_are",
 )
 SKIPS_SHOWN = 20
 
@@ -34,7 +39,21 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--images", metavar="DIR", help="the folder of photos (default: the data file's folder)")
     add("--layout", type=str.lower, choices=LAYOUTS, help="the data's layout (default: recognised from the file)")
     add("--columns", type=column_mapping, metavar="FIELD=COLUMN,...", help="your own names, as in question=Prompt")
-    add("--split", metavar="NAME", help="the split of a Hub data set")
+    add("--split", metavar="NAME", help="the split of a Hub data set, or the sheet of a workbook")
+    add(
+        "--box-format",
+        type=str.lower,
+        metavar="FORMAT",
+        help="xyxy (the default), xywh, cxcywh or yxyx; add -1, -100 or -1000 for boxes that run from 0 to that number",
+    )
+    add(
+        "--answer-format", choices=ANSWER_FORMATS, help="how an answer names its choice (default: judged from the file)"
+    )
+    add(
+        "--answers-are",
+        choices=ANSWER_KINDS,
+        help="what several answers are (default: alternatives if fewer than ten and all distinct, else votes)",
+    )
     add("--skip-bad", action="store_true", help="leave out and count broken records, instead of stopping")
     add("--limit", type=int, metavar="N", help="read only the first N records")
     add("--questions", metavar="FILE", help="for a folder of photos: the questions to ask of each, one a line")
@@ -47,7 +66,9 @@ def records_from(args: argparse.Namespace, source: str, **overrides: Any) -> lis
     """The records of `source`. `overrides` go to `read_records`, and whatever is left out is told on stderr."""
     result = read_records(source, **{name: getattr(args, name) for name in OPTIONS} | overrides)
     if result.unread_columns:
-        print(f"{source}: columns not read: {', '.join(result.unread_columns[:20])} (see --columns)", file=sys.stderr)
+        tell(f"{source}: columns not read: {', '.join(result.unread_columns[:20])} (see --columns)")
+    for note in result.notes:
+        tell(f"{source}: {note}")
     report_skipped(result.skipped, len(result.records))
     return result.records
 
@@ -56,4 +77,4 @@ def report_skipped(skipped: list[str], kept: int) -> None:
     if skipped:
         more = [f"and {len(skipped) - SKIPS_SHOWN:,} more"] if len(skipped) > SKIPS_SHOWN else []
         head = f"Skipped {len(skipped):,} of {len(skipped) + kept:,} records:"
-        print(head, *skipped[:SKIPS_SHOWN], *more, sep="\n  ", file=sys.stderr)
+        tell("\n  ".join([head, *skipped[:SKIPS_SHOWN], *more]))

@@ -5,6 +5,8 @@ import importlib
 import os
 import sys
 
+from .terminal import tell
+
 VERBS = {
     "ask": "answer questions about one photo",
     "predict": "write predictions for a data set or a folder of photos",
@@ -35,10 +37,10 @@ def main(argv: list[str] | None = None) -> int:
     try:
         return args.run(args)
     except KeyboardInterrupt:
-        print("evqa: interrupted", file=sys.stderr)
+        tell("evqa: interrupted")
         return 130
     except (ValueError, OSError, ModuleNotFoundError) as error:
         if os.environ.get("EVQA_DEBUG"):
             raise
-        print(f"evqa: {error}", file=sys.stderr)
+        tell(f"evqa: {error}")
         return 1

@@ -1,13 +1,13 @@
 """`evqa synthesize`: add boxes to text-only records, from COCO-format annotations."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from processing.readers.reading import summarise_problems
 from processing.synthesis import CocoFile, Synthesis, caption_records, synthesize, write_records
 
 from .data_options import add_data_arguments, records_from, report_skipped
+from .terminal import tell
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     written = [record for record in result.records if record.evidence or not args.only_boxed]
     if written:
         write_records(written, args.out)
-    print(f"Wrote {len(written):,} records to {args.out}.", *_account(result), sep="\n", file=sys.stderr)
+    tell(f"Wrote {len(written):,} records to {args.out}.", *_account(result))
     return 0 if written else 1
 
 
@@ -57,13 +57,16 @@ def _check_arguments(args: argparse.Namespace) -> None:
 
 def _account(result: Synthesis) -> list[str]:
     boxes = [len(record.evidence) for record in result.records if record.evidence]
+    unlabelled = [record for record in result.records if record.evidence is None]
     counts = {
         f"have boxes ({sum(boxes):,} in all)": len(boxes),
-        "name no annotated object": sum(record.evidence == [] for record in result.records),
-        "have no rationale": sum(record.evidence is None for record in result.records),
+        "name no annotated object, and stay unlabelled": sum(bool(record.rationales) for record in unlabelled),
+        "have no rationale": sum(not record.rationales for record in unlabelled),
         "had evidence already, and keep it": result.kept_evidence,
     }
     lines = [f"  {count:,} of {len(result.records):,} {what}" for what, count in counts.items() if count]
+    if result.crowds:
+        lines.append(f"Crowd regions (iscrowd), which give no box: {result.crowds:,}")
     if result.unmatched_labels:
         lines.append(f"Labels that matched nothing: {', '.join(result.unmatched_labels)}")
     return lines

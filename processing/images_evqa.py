@@ -81,10 +81,18 @@ def upright_size(source: Any) -> tuple[int, int]:
         return _upright_size(image)
 
 
+def is_stored_on_its_side(source: Any) -> bool:
+    with _opened(source) as image:
+        return _is_turned(image)
+
+
+def _is_turned(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+
+
 def _upright_size(image: Image.Image) -> tuple[int, int]:
-    is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
     # Pillow's TIFF reader reports the turned size by itself.
-    return (image.height, image.width) if is_turned and image.format != "TIFF" else image.size
+    return (image.height, image.width) if _is_turned(image) and image.format != "TIFF" else image.size
 
 
 @contextmanager

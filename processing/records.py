@@ -42,7 +42,7 @@ class Record:
     source: str = ""  # the data file, for messages
     layout: str = ""  # "a-okvqa", "vqa-x", "gqa-rex"...: decides the scoring protocol
     answer_type: str | None = None  # VQA's "yes/no", "number" or "other"
-    answer_scores: dict[str, float] | None = None  # e-ViL's soft labels
+    answer_scores: dict[str, float] | None = None  # e-ViL's soft labels; empty where no answer earns credit
     choices: list[str] = field(default_factory=list)
     correct_choice: str | None = None
     difficult: bool = False  # A-OKVQA leaves these out of direct-answer accuracy
@@ -79,11 +79,11 @@ class Record:
             "given_answer": self.given_answer,
             "candidates": self.candidates,
             "answer_type": self.answer_type,
-            "answer_scores": self.answer_scores,
             "choices": self.choices,
             "correct_choice": self.correct_choice,
             "difficult": self.difficult,
             "layout": self.layout if self.layout != "evqa" else None,
         }
         row = {name: value for name, value in fields.items() if value}
-        return row if self.evidence is None else {**row, "evidence": self.evidence}
+        labels = {"answer_scores": self.answer_scores, "evidence": self.evidence}  # empty, these still say something
+        return row | {name: value for name, value in labels.items() if value is not None}

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from itertools import count, takewhile
+from string import ascii_lowercase
 from typing import Any
 
 from .values import is_blank
@@ -11,7 +13,7 @@ from .values import is_blank
 NAMES = {
     "id": "id question_id qid",
     "image": "image image_path image_file image_filename file_name image_name image_url img_path img photo picture "
-    "image_id img_id file path",
+    "image_id img_id file path images",
     "question": "question question_text",
     "answers": "answers answer multiple_choice_answer",
     "rationales": "rationales rationale explanations explanation",
@@ -22,12 +24,13 @@ NAMES = {
     "candidates": "candidates",
     "answer_type": "answer_type",
     "answer_scores": "answer_scores",
-    "choices": "choices",
-    "correct_choice": "correct_choice",
+    "choices": "choices options",
+    "correct_choice": "correct_choice correct_choice_idx answer_index answer_idx",
     "difficult": "difficult",
     "layout": "layout",
 }
 SINGULARS = {"answer": "answers", "rationale": "rationales"}
+CHOICE_COLUMN = re.compile(r"(?:choice|option)?([a-z])|(?:choice|option)(\d\d?)")  # A, Option A, choice_1
 
 
 def plain(name: str) -> str:
@@ -79,11 +82,25 @@ class Columns:
                 values = [row[column] for column in self._plans[keys][f"numbered {field}"]]
                 column, first = picked.get(field, (numbered[0], None))
                 picked[field] = column, [*(first if isinstance(first, list) else [first]), *values]
+        lettered = self._plans[keys]["lettered choices"]
+        if picked.pop("lettered choices", None):
+            picked.setdefault("choices", ("choices", [row[column] for column in lettered]))
         return picked
+
+    def _choice_columns(self, keys: tuple[str, ...]) -> list[str]:
+        """A, B, C... in order. A lone letter, such as a column called "x", is no choice."""
+        marks = {}
+        for key in keys:
+            if not self.field_of(key) and (match := CHOICE_COLUMN.fullmatch(plain(key))):
+                marks[match[1] or str(int(match[2]))] = key
+        for series in (ascii_lowercase, map(str, count(0)), map(str, count(1))):
+            if len(run := list(takewhile(marks.__contains__, series))) > 1:
+                return [marks[mark] for mark in run]
+        return []
 
     def _plan(self, keys: tuple[str, ...]) -> dict[str, list[str]]:
         names: dict[str, str] = {}
-        plan: dict[str, list[str]] = {}
+        plan = {"lettered choices": self._choice_columns(keys)}
         for key in keys:
             name = plain(key)
             if name in self._fields:
@@ -93,7 +110,7 @@ class Columns:
             elif field := self._numbered_field(name):
                 plan.setdefault(f"numbered {field}", []).append(key)
                 self.seen.add(field)
-            elif name:
+            elif name and key not in plan["lettered choices"]:
                 self.unread[key] = None
         for name, field in self._fields.items():
             if name in names:

@@ -13,7 +13,7 @@ from .files import read_json_object
 from .gqa_rex import gqa_rex
 from .own_layout import own_record
 
-LAYOUTS = ("evqa", *published.PUBLISHED)
+LAYOUTS = ("evqa", "chat", *published.PUBLISHED)
 # For each option: the questions file's official name, the companion's, and where it is published.
 COMPANIONS = {
     "annotations": (r"v2_OpenEnded_mscoco_(train|val)2014_", "v2_mscoco_{}2014_annotations.json", "visualqa.org"),
@@ -29,6 +29,8 @@ def converter(layout: str, source: Path, references: bool, columns: Columns, giv
         raise ValueError(f"{source}: has the {layout} layout, which takes no --{min(unused).replace('_', '-')}")
     if layout == "evqa":
         return partial(own_record, references=references, columns=columns)
+    if layout == "chat":  # its turns come as rows with our own names
+        return partial(own_record, references=references, columns=Columns())
     if layout == "vqa-v2":
         path = _companion("annotations", source, given) if references else None
         return partial(

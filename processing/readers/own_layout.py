@@ -22,7 +22,10 @@ def own_record(row: dict[str, Any], references: bool, columns: Columns) -> Recor
     if "image" in picked:
         record.image_name = photo_name(picked["image"][1])
     if "choices" in picked:
-        record.choices = _several(*picked["choices"], unclear=",;")
+        column, choices = picked["choices"]
+        if isinstance(choices, dict):  # {"A": "cat", "B": "dog"}
+            choices = [choices[letter] for letter in sorted(choices)]
+        record.choices = _several(column, choices, unclear=",;", keep_blanks=True)  # an index counts the blank ones
     if "candidates" in picked:
         record.candidates = _several(*picked["candidates"], unclear=",;")
     record.given_answer = values.tidy(text("given_answer")) or None
@@ -64,7 +67,7 @@ def _as_written(record: Record, picked: dict[str, tuple[str, Any]]) -> str:
     return first if values.tidy(first).strip() == record.rationales[0] else record.rationales[0]
 
 
-def _several(column: str, value: Any, unclear: str = "") -> list[str]:
+def _several(column: str, value: Any, unclear: str = "", keep_blanks: bool = False) -> list[str]:
     """Under a plural heading, "|" parts the texts. Marks in `unclear` might part them, or be part of one."""
     is_plural = plain(column).endswith(("s", "absent"))
     if is_plural and isinstance(value, str) and not value.lstrip().startswith("["):
@@ -73,4 +76,4 @@ def _several(column: str, value: Any, unclear: str = "") -> list[str]:
                 f"{column!r} is {value!r}, which may be one text or several; part several with |, or write a JSON list"
             )
         value = value.split("|")
-    return values.texts(value, column)
+    return values.texts(value, column, keep_blanks)

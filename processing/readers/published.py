@@ -53,8 +53,11 @@ def _start(row: dict[str, Any], layout: str, question: str = "question") -> Reco
 
 def _add_vqa_answers(record: Record, row: dict[str, Any]) -> None:
     record.answers = values.texts(row.get("answers") or row.get("multiple_choice_answer"), "answers")
-    if row.get("answer_type"):
-        record.answer_type = values.text(row["answer_type"], "answer_type")
+    record.answer_type = _answer_type(row)
+
+
+def _answer_type(row: dict[str, Any]) -> str | None:
+    return values.text(row["answer_type"], "answer_type") if row.get("answer_type") else None
 
 
 def vqa_e(row: dict[str, Any], references: bool) -> Record:
@@ -80,6 +83,7 @@ def e_vil(row: dict[str, Any], references: bool) -> Record:
     record = _start(row, "e-vil", question="sent")
     if references:
         record.rationales = values.texts(row.get("explanation"), "explanation")
+        record.answer_type = _answer_type(row)
         if row.get("label") is not None:
             record.answer_scores = scores = values.scores(row["label"], "label")
             record.answers = sorted((answer for answer in scores if scores[answer] > 0), key=lambda key: -scores[key])

@@ -22,8 +22,7 @@ def table_rows(path: Path, columns: Columns) -> Iterator[Row]:
     try:
         header = [cell.strip() for cell in next(reader)]
         named = [name for name in header if name]
-        if repeated := [name for name in named if named.count(name) > 1 and columns.field_of(name)]:
-            raise ValueError(f"{path}, line {line}: the column {repeated[0]!r} appears twice")
+        check_header(named, columns, f"{path}, line {line}")
         width = header.index(named[-1]) + 1
         line = start + reader.line_num + 1
         for cells in reader:
@@ -44,19 +43,29 @@ def table_rows(path: Path, columns: Columns) -> Iterator[Row]:
         raise ValueError(f"{path}, line {line}: not valid CSV ({error}); check this row's quotation marks") from None
 
 
+def check_header(header: list[str], columns: Columns, place: str) -> None:
+    if repeated := [name for name in header if columns.field_of(name) and header.count(name) > 1]:
+        raise ValueError(f"{place}: the column {repeated[0]!r} appears twice")
+
+
+def known_columns(cells: list[str], columns: Columns) -> int:
+    """How many fields a row names, if a question is among them. A header names more than a title does."""
+    fields = {columns.field_of(cell) for cell in cells} - {None}
+    return len(fields) if "question" in fields else 0
+
+
 def _reader(lines: list[str], separator: str, strict: bool = False) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _find_header(path: Path, lines: list[str], columns: Columns) -> tuple[str, int]:
-    """The separator and line that name the most known columns, a question among them. Titles name fewer."""
+    """The separator and line that name the most known columns."""
     best, found = 0, None
     for index, line in enumerate(lines[: MAX_TITLE_ROWS + 1]):
         for separator in SEPARATORS:
             cells: list[str] = next(_reader([line[: csv.field_size_limit()]], separator), [])
-            fields = {columns.field_of(cell) for cell in cells} - {None}
-            if "question" in fields and len(fields) > best:
-                best, found = len(fields), (separator, index)
+            if (count := known_columns(cells, columns)) > best:
+                best, found = count, (separator, index)
     if found:
         return found
     first = next(islice(filter(str.strip, lines), 1), None)

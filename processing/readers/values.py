@@ -49,7 +49,7 @@ def structure(value: Any, name: str) -> Any:
         raise ValueError(f"{name!r} should be written as JSON, not {reprlib.repr(value)}") from None
 
 
-def texts(value: Any, name: str) -> list[str]:
+def texts(value: Any, name: str, keep_blanks: bool = False) -> list[str]:
     """One text or a list of them. VQA wraps each in {"answer": ...}."""
     if isinstance(value, str) and value.lstrip().startswith("[") and value.rstrip().endswith("]"):
         if "' '" in value and "', '" not in value:  # Python would join these strings into one
@@ -57,7 +57,8 @@ def texts(value: Any, name: str) -> list[str]:
         value = structure(value, name)
     items = value if isinstance(value, list) else [value]
     items = [item["answer"] if isinstance(item, dict) and "answer" in item else item for item in items]
-    return [tidy(text(item, name)) for item in items if not is_blank(item)]
+    found = ["" if is_blank(item) else tidy(text(item, name)) for item in items]
+    return found if keep_blanks else list(filter(None, found))
 
 
 def flag(value: Any, name: str) -> bool:
@@ -88,7 +89,10 @@ def scores(value: Any, name: str) -> dict[str, float]:
 
 
 def evidence(value: Any, written: str) -> list[Evidence]:
-    """`written` is the rationale as the file has it. The spans returned index it tidied and trimmed."""
+    """`written` is the rationale as the file has it. The spans returned index it tidied and trimmed.
+
+    Boxes stay as written, since their format is judged over the whole file.
+    """
     items = structure(value, "evidence")
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise ValueError(f"'evidence' should be a list of objects with a phrase and a box, not {reprlib.repr(value)}")
@@ -96,8 +100,6 @@ def evidence(value: Any, written: str) -> list[Evidence]:
     for item in items:
         item = {str(key).strip().casefold(): member for key, member in item.items()}
         phrase, box = tidy(text(item.get("phrase"), "phrase")), numbers(item.get("box"), 4, "box")
-        if box[2] <= box[0] or box[3] <= box[1]:
-            raise ValueError(f"the box of {phrase!r}, {box}, should be [x0, y0, x1, y1] with x0 < x1 and y0 < y1")
         checked = Evidence(phrase=phrase, box=box)
         if item.get("span") is not None:
             checked["span"] = _span(item["span"], phrase, written)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..readers.photos import PhotoFinder
+from ..readers.photos import URL, PhotoFinder
 from ..records import Record, most_frequent
 from .captions import pick_caption
 from .coco import CocoFile, CocoPhoto
@@ -18,13 +18,14 @@ class Synthesis:
     records: list[Record] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # one message for each record that could not be joined
     kept_evidence: int = 0  # records that had evidence already
+    crowds: int = 0  # regions on these photos that hold many objects, and so give no box
     unmatched_labels: list[str] = field(default_factory=list)  # on these photos, yet named by no rationale
 
 
 def synthesize(records: Iterable[Record], instances: CocoFile, captions: CocoFile | None = None) -> Synthesis:
     """Copies of `records` with evidence for their first rationale. `captions` supplies missing rationales."""
-    if not any(photo.objects for photo in instances.photos.values()):
-        raise ValueError(f"{instances.path}: holds no boxes; give a COCO instances file")
+    if not any(photo.drawn for photo in instances.photos.values()):
+        raise ValueError(f"{instances.path}: holds no boxes outside crowd regions; give a COCO instances file")
     if captions:
         _require_captions(captions)
     result = Synthesis()
@@ -48,9 +49,13 @@ def synthesize(records: Iterable[Record], instances: CocoFile, captions: CocoFil
             continue
         if record.rationales:
             matches = match_objects(record.rationales[0], joined[image].objects)
+            absent = {phrase.casefold() for phrase in record.absent}
+            matches = [(evidence, thing) for evidence, thing in matches if evidence["phrase"].casefold() not in absent]
             matched |= {thing.label for _, thing in matches}
-            record = replace(record, evidence=[evidence for evidence, _ in matches])
+            # An empty list would say that the things named are absent, when they are only not labelled.
+            record = replace(record, evidence=[evidence for evidence, _ in matches] or None)
         result.records.append(record)
+    result.crowds = sum(photo.crowds for photo in joined.values())
     result.unmatched_labels = sorted({thing.label for photo in joined.values() for thing in photo.objects} - matched)
     return result
 
@@ -86,14 +91,21 @@ def _with_caption(record: Record, photo: CocoPhoto) -> Record:
 
 
 def _checked_entry(image: str, instances: CocoFile) -> CocoPhoto:
-    from ..images_evqa import upright_size  # Pillow and NumPy would slow the command's help
+    """The photo's annotations, in the frame of the upright photo."""
+    from ..images_evqa import is_stored_on_its_side, public_url, upright_size  # these would slow the command's help
 
-    entry = instances.find(image)
-    if entry.size and (size := tuple(upright_size(image))) != entry.size:
-        turned = size[::-1] == entry.size
-        cause = "its rotation tag was ignored in labelling" if turned else "it is a resized copy, or another photo"
-        raise ValueError(
-            f"{Path(image).name} is {size[0]} x {size[1]} upright, but its boxes were drawn on "
-            f"{entry.size[0]} x {entry.size[1]}: {cause}"
-        )
-    return entry
+    name = public_url(image) if URL.match(image) else image
+    entry, size = instances.find(name), upright_size(image)
+    if entry.size is None or entry.size == size:
+        return replace(entry, size=size)
+    if entry.size != size[::-1] or not is_stored_on_its_side(image):
+        cause = "it is a resized or turned copy, or another photo"
+    # Label Studio writes the size as stored, with boxes drawn upright. Other tools mean the size that they write.
+    elif entry.fits(size) and (instances.is_from_label_studio or not entry.fits(entry.size)):
+        return replace(entry, size=size)
+    else:
+        cause = "its boxes seem to ignore its rotation tag"
+    raise ValueError(
+        f"{Path(name).name} is {size[0]} x {size[1]} upright, but is annotated as "
+        f"{entry.size[0]} x {entry.size[1]}: {cause}"
+    )

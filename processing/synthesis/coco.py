@@ -4,10 +4,12 @@ import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from ..boxes import overhangs, to_pixel_corners
 from ..readers import values
 from ..readers.files import read_json_object
 from ..readers.photos import coco_id, folded
@@ -25,12 +27,27 @@ class AnnotatedObject:
         return (self.box[2] - self.box[0]) * (self.box[3] - self.box[1])
 
 
-@dataclass(slots=True)
+@dataclass
 class CocoPhoto:
     file_name: str
     size: tuple[int, int] | None  # Label Studio gives none for a photo without boxes
-    objects: list[AnnotatedObject] = field(default_factory=list)  # without crowd regions
+    drawn: list[AnnotatedObject] = field(default_factory=list)  # as the file has them, without crowd regions
     captions: dict[str, str] = field(default_factory=dict)  # by annotation id
+    crowds: int = 0
+
+    @cached_property
+    def objects(self) -> list[AnnotatedObject]:
+        """Cut off at the photo's edges, and without those that have no area, of which COCO itself has a few."""
+        limits = (self.size or (math.inf, math.inf)) * 2
+        objects = []
+        for thing in self.drawn:
+            box = [min(max(value, 0.0), limit) for value, limit in zip(thing.box, limits, strict=True)]
+            if box[2] > box[0] and box[3] > box[1]:
+                objects.append(thing if box == thing.box else AnnotatedObject(thing.label, box))
+        return objects
+
+    def fits(self, size: tuple[int, int]) -> bool:
+        return not any(overhangs(thing.box, size) for thing in self.drawn)
 
 
 class CocoFile:
@@ -41,7 +58,9 @@ class CocoFile:
         self.photos: dict[str, CocoPhoto] = {}
         self.labels: dict[str, str] = {}
         self._by_name: dict[str, list[CocoPhoto]] = defaultdict(list)
+        self._by_upload_name: dict[str, list[CocoPhoto]] = defaultdict(list)
         document = {"categories": [], **read_json_object(self.path, "COCO")}
+        self._names_label_studio = "Label Studio" in str(document.get("info"))
         steps = {"categories": self._add_category, "images": self._add_photo, "annotations": self._add_annotation}
         for section, add in steps.items():
             if not isinstance(document.get(section), list):
@@ -54,9 +73,14 @@ class CocoFile:
                 except ValueError as error:
                     raise ValueError(f"{path}, entry {number} of {section!r}: {error}") from None
 
+    @property
+    def is_from_label_studio(self) -> bool:
+        return self._names_label_studio or bool(self._by_upload_name)
+
     def find(self, image: str) -> CocoPhoto:
         """The entry for the photo at the path `image`, by its file name or, for COCO's own names, its id."""
-        entries = self._by_name.get(_name_key(image), [])
+        key = _name_key(image)
+        entries = self._by_name.get(key) or self._by_upload_name.get(_as_uploaded(key), [])
         exact = [
             entry for entry in entries if folded(f"/{Path(image).as_posix()}").endswith(folded(f"/{entry.file_name}"))
         ]
@@ -83,8 +107,9 @@ class CocoFile:
         photo = CocoPhoto(name.replace("\\", "/"), (round(width), round(height)) if width and height else None)
         self.photos[image_id] = photo
         key = _name_key(photo.file_name)
-        for name_key in {key, UPLOAD_PREFIX.sub("", key)}:
-            self._by_name[name_key].append(photo)
+        self._by_name[key].append(photo)
+        if UPLOAD_PREFIX.match(key):
+            self._by_upload_name[_as_uploaded(_name_key(UPLOAD_PREFIX.sub("", key)))].append(photo)
 
     def _add_annotation(self, entry: dict[str, Any]) -> None:
         photo = self.photos.get(values.text(entry.get("image_id"), "image_id"))
@@ -93,16 +118,17 @@ class CocoFile:
         if "caption" in entry:
             caption = " ".join(values.text(entry["caption"], "caption").split())
             photo.captions[values.text(entry.get("id"), "id")] = caption
-        elif not values.flag(entry.get("iscrowd"), "iscrowd"):
+        # CVAT, known by its attributes, marks every mask as a crowd, since only a crowd may be stored as a bitmap.
+        elif values.flag(entry.get("iscrowd"), "iscrowd") and "attributes" not in entry:
+            photo.crowds += 1
+        else:
             label = self.labels.get(values.text(entry.get("category_id"), "category_id"))
             if label is None:
                 raise ValueError(f"its category_id, {entry['category_id']}, is not among the 'categories'")
-            box = _corners(entry, photo.size or (math.inf, math.inf))
-            if box[2] > box[0] and box[3] > box[1]:  # COCO itself has a few boxes without area
-                photo.objects.append(AnnotatedObject(label, box))
+            photo.drawn.append(AnnotatedObject(label, _corners(entry)))
 
 
-def _corners(entry: dict[str, Any], size: tuple[float, float]) -> list[float]:
+def _corners(entry: dict[str, Any]) -> list[float]:
     x, y, width, height = values.numbers(entry.get("bbox"), 4, "bbox")
     centre_x, centre_y = x + width / 2, y + height / 2
     attributes = entry.get("attributes")
@@ -110,14 +136,18 @@ def _corners(entry: dict[str, Any], size: tuple[float, float]) -> list[float]:
         angle = math.radians(values.numbers([attributes["rotation"]], 1, "rotation")[0])
         cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
         width, height = width * cos + height * sin, width * sin + height * cos
-    corners = centre_x - width / 2, centre_y - height / 2, centre_x + width / 2, centre_y + height / 2
-    return [round(min(max(value, 0.0), limit), 2) for value, limit in zip(corners, size * 2, strict=True)]
+    return [round(value, 2) for value in to_pixel_corners([centre_x, centre_y, width, height], "cxcywh")]
 
 
 def _name_key(path: str) -> str:
     name = unquote(path).replace("\\", "/").rpartition("/")[2]
     image_id = coco_id(name)
     return str(image_id) if image_id is not None else folded(name).replace(" ", "_")  # uploads lose their spaces
+
+
+def _as_uploaded(name: str) -> str:
+    """Label Studio keeps only letters, digits and "-_." of a name: "dog (1).jpg" is stored as "dog_1.jpg"."""
+    return re.sub(r"[^-\w.]", "", name)
 
 
 def _is_in_sibling_folder(file_name: str, image: Path) -> bool:
