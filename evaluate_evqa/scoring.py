@@ -13,6 +13,7 @@ from .bootstrap import RESAMPLES, Statistic, mean_of, percentile_interval, resam
 from .box_precision import BoxMatches
 from .calibration import calibration_summary
 from .overlap import Tokens, bleu4, ngram_statistics, rouge_l
+from .phrase_recall import phrase_statistics, reference_sentence
 from .predictions import FIELDS, System, records_to_score
 from .ptb import tokenize
 from .similarity import TextEncoder
@@ -20,8 +21,9 @@ from .vts_score import vts_of
 
 TEXT_METRICS = ("bleu4", "meteor", "rouge_l", "cider", "spice")
 BOX_METRICS = ("ap", "ap_50_95")
+PHRASE_METRICS = ("recall_at_1", "phrase_recall", "phrase_precision")
 ANSWER_TYPES = {"accuracy_number": "number", "accuracy_yes_no": "yes/no", "accuracy_other": "other"}
-METRICS = (*TEXT_METRICS, "ts", *BOX_METRICS, "vts", *ANSWER_TYPES, "accuracy")
+METRICS = (*TEXT_METRICS, "ts", *BOX_METRICS, "vts", *PHRASE_METRICS, *ANSWER_TYPES, "accuracy")
 
 
 @dataclass
@@ -125,6 +127,8 @@ def _score_vts(sheet: _Sheet, records: list[Record], system: System, encoder: Te
         sheet.lacks(["ts"], "no text encoder was loaded; name one with --encoder")
     if not any(record.evidence for record in records):
         sheet.lacks(BOX_METRICS, "the data has no reference boxes")
+    elif not system.gives("evidence") and system.reference_boxes:
+        sheet.lacks(BOX_METRICS, "only the reference sentences were grounded")
     elif not system.gives("evidence"):
         sheet.lacks(BOX_METRICS, "the system gives no boxes; --ground adds our detector's")
     else:
@@ -135,6 +139,32 @@ def _score_vts(sheet: _Sheet, records: list[Record], system: System, encoder: Te
         sheet.lacks(["vts"], reason)
     else:
         sheet.statistics["vts"] = vts_of(sheet.statistics["ts"], sheet.statistics["ap"])
+
+
+def _score_phrases(sheet: _Sheet, records: list[Record], system: System) -> None:
+    if not any(item.get("phrase") for record in records for item in record.evidence or []):
+        sheet.lacks(PHRASE_METRICS, "the data has no reference boxes")
+        return
+    if system.reference_boxes:
+        evidence = [system.reference_boxes.get(record.id, []) for record in records]
+        best = [system.best_reference_boxes.get(record.id, []) for record in records]
+    elif all(_grounds_the_reference(system.results[record.id], record) for record in records if record.evidence):
+        evidence = best = [system.results[record.id].get("evidence", []) for record in records]
+        if not any(item.get("span") or item.get("phrase") for items in evidence for item in items):
+            sheet.lacks(PHRASE_METRICS, "the system gives no boxes with a phrase or a span")
+            return
+    else:
+        sheet.lacks(PHRASE_METRICS, "its sentences are not the references', so their phrases cannot be paired")
+        return
+    sheet.statistics.update(phrase_statistics(records, evidence, best))
+    sheet.covered["phrases"] = np.array([bool(record.evidence) for record in records])
+    if not any(evidence):
+        sheet.lacks(["phrase_precision"], "no phrase got a box")
+
+
+def _grounds_the_reference(result: dict, record: Record) -> bool:
+    """Boxes without a rationale are taken to be for the reference's."""
+    return "rationale" not in result or result["rationale"] in (*record.rationales[:1], reference_sentence(record))
 
 
 def _summarise(sheet: _Sheet, resamples: int) -> tuple[dict, dict[str, np.ndarray]]:
@@ -178,7 +208,7 @@ def _protocol(records: list[Record], total: int, filter_rule: str, multiple_choi
     notes: dict[str, object] = {
         f"Partial score: {len(records):,} of {total:,} records.": len(records) < total,
         f"{difficult:,} difficult questions are left out of accuracy and of the filtered scores.": difficult,
-        f"{few:,} records have two or three answers, where soft accuracy cannot reach 100.": few,
+        f"{few:,} records have two or three answers, read as votes, which cannot score 100: see --answers-are.": few,
         "Published VQA-X text scores are filtered: compare them with the filtered table.": layouts & {"vqa-x", "e-vil"},
         "Published GQA-REX text scores use #n region tokens: these plain-text scores are not comparable.": (
             "gqa-rex" in layouts
@@ -191,6 +221,7 @@ def _protocol(records: list[Record], total: int, filter_rule: str, multiple_choi
         "filter": answers.FILTER_RULES["any" if multiple_choice else filter_rule],
         "text": "coco-caption metrics on PTB tokens, against all references; METEOR is the Java 1.5 program",
         "boxes": "class-agnostic COCO AP at IoU 0.5, over the records that have box annotations",
+        "phrases": "a boxed phrase of the reference sentence is found if its best box has an IoU of 0.5 or more",
         "gold_answers": "evqa's model is not given them; a predictions file is scored as it stands",
         "difficult_excluded": difficult,
         "notes": [note for note, applies in notes.items() if applies],
@@ -238,6 +269,7 @@ def score_systems(
                 sheet, [result.get("rationale", "") for result in results], references, right, java, java_timeout
             )
         _score_vts(sheet, scored, system, encoder)
+        _score_phrases(sheet, scored, system)
 
         overall, samples = _summarise(sheet, resamples)
         filtered, filtered_samples = _summarise(sheet.within(right), resamples)

@@ -14,6 +14,9 @@ HEADINGS = {
     "ap": "AP",
     "ap_50_95": "AP@[.5:.95]",
     "vts": "vtS",
+    "recall_at_1": "Recall@1",
+    "phrase_recall": "Phrase recall",
+    "phrase_precision": "Phrase precision",
     "accuracy_number": "Number",
     "accuracy_yes_no": "Yes/No",
     "accuracy_other": "Other",
@@ -26,6 +29,7 @@ COUNTED = {
     "accuracy_other": "Other",
     "text": "for text",
     "boxes": "for boxes",
+    "phrases": "for phrases",
 }
 HIDDEN_REGIONS = {"ours": "Predicted boxes", "random": "Random boxes", "reference": "Reference boxes"}
 
@@ -88,6 +92,7 @@ def build_notes(summaries: Sequence[dict]) -> list[str]:
         "Accuracy": protocol["accuracy"],
         "Text": "text" in families and protocol["text"],
         "Boxes": "boxes" in families and protocol["boxes"],
+        "Phrases": "phrases" in families and protocol["phrases"],
         "TS encoder": summaries[0]["encoder"],
         "Reference answers": protocol["gold_answers"],
         "Intervals": protocol["intervals"],

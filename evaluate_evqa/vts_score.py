@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import numpy as np
 
+from processing.boxes import is_inverted
 from processing.records import Record
 
 from .bootstrap import Statistic, mean_of
@@ -46,6 +47,11 @@ def scored_fields(
         evidence = record.get("evidence")
         boxes = None if evidence is None else checked_evidence(evidence, f"reference {index}")
         targets.append({"rationales": list(texts), "evidence": boxes})
+    for side, rows in (("prediction", results), ("reference", targets)):
+        for index, row in enumerate(rows):
+            for item in row.get("evidence") or []:
+                if is_inverted(item["box"]):
+                    raise ValueError(f"{side} {index}: box {item['box']} ends before it starts; write [x0, y0, x1, y1]")
     return results, targets
 
 
@@ -56,6 +62,10 @@ def compute_vts(
     results, targets = scored_fields(predictions, references)
     if not results:
         raise ValueError("there are no predictions to score")
+    for side, rows in (("the predictions", results), ("the references", targets)):
+        boxes_given = [item["box"] for row in rows for item in row.get("evidence") or []]
+        if boxes_given and max(map(max, boxes_given)) <= 1:
+            raise ValueError(f"{side} have boxes from 0 to 1; give them as [x0, y0, x1, y1] in pixels")
     encoder = encoder if isinstance(encoder, TextEncoder) else TextEncoder(encoder)
     similarities = encoder.similarities([row["rationale"] for row in results], [row["rationales"] for row in targets])
     boxes = BoxMatches([row.get("evidence", []) for row in results], [row["evidence"] for row in targets])

@@ -1,5 +1,8 @@
 """Visual question answering that shows its reasons. Importing this registers the Auto classes and the task."""
 
+from . import _neighbours  # noqa: F401
+
+# isort: split
 from transformers import AutoConfig, AutoModel, AutoProcessor
 from transformers.pipelines import PIPELINE_REGISTRY
 

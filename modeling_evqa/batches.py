@@ -33,8 +33,9 @@ def _prepare(pipe: Any, batch: Sequence[Record], choose: bool) -> list[dict[str,
     photos: dict[str | None, Any] = {}
     for record in batch:
         row = {"image": photos.get(record.image, record.image), "question": record.question}
+        candidates = record.choices if choose else record.candidates or None
         try:
-            row = pipe.preprocess(row, candidates=record.choices if choose and record.choices else None)
+            row = pipe.preprocess(row, candidates=candidates, given_answer=record.given_answer)
         except (ValueError, OSError) as error:
             rows.append(error)
         else:

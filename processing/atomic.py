@@ -46,16 +46,19 @@ def exclusive(target: Path) -> Iterator[None]:
     name = xxhash.xxh3_128_hexdigest(os.fsencode(target.resolve()))
     with ExitStack() as locks:
         try:
-            locks.enter_context(FileLock(_lock_folder() / f"evqa-{name}.lock", timeout=0))
+            locks.enter_context(FileLock(writable_cache("locks") / f"evqa-{name}.lock", timeout=0))
         except Timeout:
             raise OSError(f"{target}: another evqa process is writing it") from None
         yield
 
 
-def _lock_folder() -> Path:
+def writable_cache(kind: str) -> Path:
+    """A folder in the Hugging Face assets cache or, where that is read-only, a private temporary one."""
     from huggingface_hub import cached_assets_path
 
     with suppress(OSError):
-        if os.access(folder := cached_assets_path("evqa", "locks"), os.W_OK):
+        if os.access(folder := cached_assets_path("evqa", kind), os.W_OK):
             return folder
-    return Path(tempfile.gettempdir())  # the cache is read-only
+    folder = Path(tempfile.gettempdir(), f"evqa-{kind}-{os.getuid() if hasattr(os, 'getuid') else 'user'}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder

@@ -58,17 +58,17 @@ def iou(a: Box, b: Box) -> float:
     return shared / covered if covered > 0 else 0.0
 
 
-def require_pixel_corners(boxes: Sequence[tuple[Box, Size | None]], name: str, option: str | None) -> None:
+def require_pixel_corners(boxes: Sequence[tuple[Box, Size | None]], name: str, option: str) -> None:
     """Refuse a file whose boxes, each with its photo's size where known, are together unlike pixel corners.
 
     One box in another format often passes for pixel corners, so leaving out the odd ones would keep misread ones.
     """
     if not boxes:
         return
-    inverted = [box for box, _ in boxes if box[2] < box[0] or box[3] < box[1]]
+    inverted = [box for box, _ in boxes if is_inverted(box)]
     outside = [(box, size) for box, size in boxes if size and overhangs(box, size)]
     sized = sum(size is not None for _, size in boxes)
-    is_inverted = len(inverted) >= TELLING_SHARE * len(boxes)
+    is_xywh = len(inverted) >= TELLING_SHARE * len(boxes)
     is_outside = bool(outside) and len(outside) >= TELLING_SHARE * sized
     largest = max(max(box) for box, _ in boxes)
 
@@ -77,15 +77,14 @@ def require_pixel_corners(boxes: Sequence[tuple[Box, Size | None]], name: str, o
         scale = 1
     elif 500 < largest <= 1000 and (is_outside or _stop_at_1000(boxes)):
         scale = 1000
-    if scale or is_inverted:
-        order = "xywh" if is_inverted else "xyxy"
+    if scale or is_xywh:
+        order = "xywh" if is_xywh else "xyxy"
         likely = f"{order}-{scale}" if scale else order
         units = f"from 0 to {scale}" if scale else "in pixels"
-        example = list(inverted[0] if is_inverted else boxes[0][0])
-        remedy = f"Say which: {option} {likely}, or {option} {PIXEL_CORNERS}" if option else "Convert them"
+        example = list(inverted[0] if is_xywh else boxes[0][0])
         raise ValueError(
             f"{name}: its boxes, such as {example}, look like {ORDERS[order]} {units}, "
-            f"not {ORDERS[PIXEL_CORNERS]} in pixels. {remedy}"
+            f"not {ORDERS[PIXEL_CORNERS]} in pixels. Say which: {option} {likely}, or {option} {PIXEL_CORNERS}"
         )
     if is_outside:
         box, (width, height) = outside[0]
@@ -93,6 +92,10 @@ def require_pixel_corners(boxes: Sequence[tuple[Box, Size | None]], name: str, o
             f"{name}: many boxes reach far outside their photos, such as {list(box)} on {width} x {height} pixels. "
             f"Were they drawn on larger copies? If they are right, add {option} {PIXEL_CORNERS}"
         )
+
+
+def is_inverted(box: Box) -> bool:
+    return box[2] < box[0] or box[3] < box[1]
 
 
 def overhangs(box: Box, size: Size) -> bool:

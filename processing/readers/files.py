@@ -1,7 +1,7 @@
 """Text and JSON files, as rows that know their place."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +62,11 @@ def read_json_object(path: Path, kind: str) -> dict[str, Any]:
     if isinstance(document, RepeatedKeys):
         raise ValueError(f"{path}: {repeated_key(document)!r} appears twice")
     return document
+
+
+def members_of(document: dict[str, Any]) -> Iterable[tuple[str, Any]]:
+    """A JSON object's keys and values, repeated ones included."""
+    return document.pairs if isinstance(document, RepeatedKeys) else document.items()
 
 
 def repeated_key(members: RepeatedKeys) -> str:
@@ -132,8 +137,7 @@ def json_rows(path: Path, is_record: Callable[[dict], bool]) -> Iterator[Row]:
 
 
 def _keyed_rows(document: dict[str, Any]) -> Iterator[Row]:
-    pairs = document.pairs if isinstance(document, RepeatedKeys) else document.items()
-    for number, (key, row) in enumerate(pairs, 1):
+    for number, (key, row) in enumerate(members_of(document), 1):
         if isinstance(row, dict):
             row.setdefault("question_id", key)
         yield f"record {number}", row

@@ -34,6 +34,7 @@ def test_other_rules():
     assert [answer_accuracy(single, answer) for answer in ("Cat", "cats", "")] == [1, 0, 0]
     assert answer_accuracy(Record("1", "?", answer_scores={"two": 0.6, "3": 1.0}), "2") == 0.6
     assert answer_accuracy(Record("1", "?"), "cat") is None
+    assert answer_accuracy(Record("1", "?", answer_scores={}), "cat") == 0
     direct = Record("1", "?", answers=["two"] * 2 + ["3"] * 8, layout="a-okvqa")
     assert [answer_accuracy(direct, answer) for answer in ("two", "2", "3")] == [2 / 3, 0, 1]
 

@@ -5,10 +5,10 @@ import pytest
 from evaluate_evqa import read_predictions
 
 
-def read(tmp_path, content):
+def read(tmp_path, content, **options):
     path = tmp_path / "run.json"
     path.write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-    return read_predictions(path)
+    return read_predictions(path, **options)
 
 
 def test_json_lines_with_a_byte_order_mark_and_a_unicode_line_separator(tmp_path):
@@ -36,10 +36,11 @@ def test_captions_without_because_are_rationales(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "no predictions"),
+        (b"", "empty"),
+        ([], "no predictions"),
         (b'{"id": 1, "answer": "a"}\n{"id": 2, "ans', "line 2"),
         (b"\xff\xfe{", "UTF-8"),
-        (b"[" * 100_000, "expected JSON"),
+        (b"[" * 100_000, "nested too deeply"),
         (["yes"], "item 1.*id"),
         ([{"id": 1.5, "answer": "a"}], "item 1.*id"),
         ([{"id": 1, "answer": "a"}, {"id": "1", "answer": "b"}], "item 2, id '1'.*already"),
@@ -50,7 +51,12 @@ def test_captions_without_because_are_rationales(tmp_path):
         ([{"id": 1, "answer": "a", "score": float("nan")}], "finite"),
         ([{"id": 1, "evidence": [[0, 0, 1, 1]]}], "box"),
         ([{"id": 1, "evidence": [{"box": [0, 0, float("inf"), 1]}]}], "box"),
-        ([{"id": 1, "evidence": [{"box": [50, 50, 10, 10]}]}], "ends before it starts"),
+        ([{"id": 1, "evidence": [{"box": [50, 50, 10, 10]}]}], "--predictions-box-format xywh"),
+        ([{"id": 1, "evidence": [{"box": [0.1, 0.2, 0.9, 1]}]}], "--predictions-box-format xyxy-1,"),
+        ([{"id": 1, "evidence": [{"box": [0, 0, 9, 9], "span": [1]}]}], "span"),
+        ([{"id": 1, "answer": "a", "unsupported": ["dog"]}], "unsupported"),
+        (b'{"q1": "a", "q1": "b"}', "already"),
+        ({"q1": {"multiple_choice": "a"}}, "no 'direct_answer'"),
         ([{"id": 1, "evidence": [{"box": [0, 0, 1, 1]}] * 101}], "limit is 100"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -58,3 +64,19 @@ def test_captions_without_because_are_rationales(tmp_path):
 def test_bad_files_are_refused_by_name_and_cause(tmp_path, content, message):
     with pytest.raises(ValueError, match=rf"run\.json.*{message}"):
         read(tmp_path, content)
+
+
+def test_official_results_of_gqa_and_a_okvqa(tmp_path):
+    assert read(tmp_path, [{"questionId": "07", "prediction": "red"}]).results == {"07": {"answer": "red"}}
+    both = {"abc": {"multiple_choice": "rain", "direct_answer": "wet"}}
+    assert read(tmp_path, both).results == read(tmp_path, {"abc": "wet"}).results == {"abc": {"answer": "wet"}}
+    assert read(tmp_path, both, multiple_choice=True).results == {"abc": {"answer": "rain"}}
+
+
+def test_spans_and_unsupported_phrases_are_kept(tmp_path):
+    result = {
+        "rationale": "a dog in snow",
+        "evidence": [{"phrase": "dog", "span": [2, 5], "box": [1, 2, 30, 40]}],
+        "unsupported": [{"phrase": "snow", "span": [9, 13]}],
+    }
+    assert read(tmp_path, {"id": 1, **result}).results == {"1": result}

@@ -107,15 +107,21 @@ def test_mistakes_are_named_before_a_model_loads(evaluate, arguments, message):
 def test_the_model_grounds_other_text_and_joins_the_table(evaluate, monkeypatch):
     outcomes = {"a": RESULTS[0], "b": ValueError("the photo is truncated")}
     reliance = {"ours": {"drop": 12.0, "interval": [10.0, 14.0], "count": 1}}
-    pipe = SimpleNamespace(ground=lambda image, text: [BOX] if Path(image).is_file() and "dog" in text else [])
+    pipe = SimpleNamespace(
+        ground=lambda image, text, threshold: [BOX] if Path(image).is_file() and "dog" in text else []
+    )
     pipe.model = SimpleNamespace(detector=object())
     monkeypatch.setattr("evqa_cli.evaluate.pipeline_from", lambda args: pipe)
     batches = SimpleNamespace(predict_records=lambda _, records, **options: [(r, outcomes[r.id]) for r in records])
-    faithfulness = SimpleNamespace(reliance_table=lambda _, records, results: results == RESULTS[:1] and reliance)
+    faithfulness = SimpleNamespace(
+        reliance_table=lambda _, records, results: [r["id"] for r in results] == ["a"] and reliance
+    )
     monkeypatch.setitem(sys.modules, "modeling_evqa.batches", batches)
     monkeypatch.setitem(sys.modules, "evaluate_evqa.faithfulness", faithfulness)
 
-    assert "id b: the photo is truncated" in evaluate("--encoder", "none")
+    error = evaluate("--encoder", "none")
+    assert "record b: the photo is truncated" in error
+    assert json.loads(Path(error.split("kept in ")[1].split(". Mend")[0]).read_text())["answer"] == "yes"
     options = ["--ground", "--with-model", "--verify", "--allow-partial", "--encoder", "none", "--report", "page.html"]
     scores = evaluate("--predictions", "text.jsonl", *options)
     assert (scores["ap"], scores["grounded_by_us"], scores["count"]) == (100, True, 1)
@@ -127,6 +133,31 @@ def test_the_model_grounds_other_text_and_joins_the_table(evaluate, monkeypatch)
     pipe.model.detector, outcomes["a"] = None, {**RESULTS[0], "evidence": []}
     assert evaluate("--encoder", "none", "--allow-partial")["ap"] is None
     assert "grounding head" in evaluate("--encoder", "none", "--verify")
+
+
+def test_the_reference_sentences_are_grounded_for_recall(evaluate, monkeypatch):
+    def ground(image, text, threshold):
+        start = text.index("dog")
+        return [BOX | {"span": [start, start + 3], "score": 0.5}] if threshold == 0 or "swims" in text else []
+
+    pipe = SimpleNamespace(ground=ground, model=SimpleNamespace(detector=object()))
+    monkeypatch.setattr("evqa_cli.evaluate.pipeline_from", lambda args: pipe)
+    scores = evaluate("--ground-references")
+    assert [scores[key] for key in ("recall_at_1", "phrase_recall", "phrase_precision")] == [100, 50, 100]
+    assert scores["intervals"]["recall_at_1"] == [100, 100]
+    other = evaluate("--predictions", "run.jsonl", "--encoder", "none")
+    assert other["recall_at_1"] is None and "not the references'" in other["unavailable"]["recall_at_1"]
+
+
+@pytest.mark.parametrize(("scale", "box"), [(1, [1 / 16, 1 / 12, 0.625, 0.625]), (1000, [63, 83, 625, 625])])
+def test_relative_boxes_are_refused_until_their_format_is_stated(evaluate, scale, box):
+    write("relative.jsonl", [row | {"evidence": [BOX | {"box": box}]} for row in RECORDS])
+    command = ["--encoder", "none", "--predictions", "relative.jsonl"]
+    assert f"--predictions-box-format xyxy-{scale}," in evaluate(*command)
+    assert evaluate(*command, "--predictions-box-format", f"xyxy-{scale}")["ap_50_95"] == 100
+    command = ["--encoder", "none", "--predictions", "data.jsonl"]
+    assert f"--box-format xyxy-{scale}," in evaluate(*command, data="relative.jsonl")
+    assert evaluate(*command, "--box-format", f"xyxy-{scale}", data="relative.jsonl")["ap_50_95"] == 100
 
 
 class Page(HTMLParser):

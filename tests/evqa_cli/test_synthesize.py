@@ -48,6 +48,24 @@ def test_a_spreadsheet_joins_a_label_studio_export(capsys):
     assert "Labels that matched nothing: ladder" in capsys.readouterr().err
 
 
+def test_label_studio_writes_a_phone_photos_stored_size_and_a_tidied_name():
+    Path("photos/my site.jpg").rename("photos/dog (1).jpg")
+    Path("sheet.csv").write_text(SHEET.replace("my site", "dog (1)"))
+    export("images/0a1b2c3d-dog_1.jpg", size=(40, 60), bbox=[30, 5, 32, 20])
+    assert main([*COMMAND, "sheet.csv"]) == 0
+    assert written()[0].evidence[0]["box"] == [30, 5, 60, 25]
+
+
+def test_cvat_masks_are_objects_and_true_crowds_are_counted(capsys):
+    export(iscrowd=1, attributes={"occluded": False})
+    document = json.loads(Path("export.json").read_text())
+    del document["annotations"][0]["attributes"]
+    Path("export.json").write_text(json.dumps(document))
+    assert main([*COMMAND, "sheet.csv"]) == 0
+    assert [item["phrase"] for item in written()[0].evidence] == ["hard hat"]
+    assert "which give no box: 1" in capsys.readouterr().err
+
+
 def test_vqa_e_joins_coco_by_id():
     Image.new("RGB", (60, 40)).save("photos/COCO_val2014_000000000007.jpg")
     export("000000000007.jpg")
@@ -62,7 +80,9 @@ def test_captions():
     document = {"images": [{"id": 3, "file_name": "my site.jpg"}], "annotations": captions}
     Path("captions.json").write_text(json.dumps(document))
     assert main([*COMMAND, "--captions", "captions.json", "--every-caption"]) == 0
-    assert [(record.rationales, len(record.evidence)) for record in written()] == [(["A wall."], 0), (["A ladder."], 1)]
+    assert [record.rationales for record in written()] == [["A wall."], ["A ladder."]]
+    wall, ladder = written()
+    assert (wall.evidence, wall.absent, len(ladder.evidence)) == (None, [], 1)  # not labelled is not absent
     Path("sheet.csv").write_text("image,question\nmy site.jpg,Is there a ladder?\n")
     assert main([*COMMAND, "sheet.csv", "--captions", "captions.json", "--overwrite"]) == 0
     assert [record.rationales for record in written()] == [["A ladder."]]
@@ -71,7 +91,8 @@ def test_captions():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"size": (40, 60)}, "rotation tag"),
+        ({"size": (40, 60), "name": "my site.jpg"}, "rotation tag"),
+        ({"size": (40, 60), "bbox": [0, 45, 10, 15]}, "rotation tag"),
         ({"size": (30, 20)}, "resized"),
         ({"name": "other.jpg"}, "no photo called 'my site.jpg'"),
         ({"category_id": 9}, "entry 1 of 'annotations': its category_id, 9,"),

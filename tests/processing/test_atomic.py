@@ -32,4 +32,4 @@ def test_a_second_writer_is_refused(tmp_path, monkeypatch, cache_is_writable):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with exclusive(tmp_path / "out"), pytest.raises(OSError, match="another evqa process"), exclusive(tmp_path / "out"):
         pass
-    assert bool(list(tmp_path.glob("*.lock"))) != cache_is_writable
+    assert bool(list(tmp_path.glob("*/*.lock"))) != cache_is_writable

@@ -83,6 +83,12 @@ def test_protocol_fields(tmp_path):
     assert read(tmp_path, [VQA_E]).records[0].answer_type == "yes/no"
 
 
+def test_e_vil_keeps_its_answer_type_and_an_empty_label(tmp_path):
+    (record,) = read(tmp_path, [E_VIL | {"label": {}, "answer_type": "number"}]).records
+    assert (record.answer_scores, record.answer_type) == ({}, "number")
+    assert read(tmp_path, [record.to_json()]).records == [record]
+
+
 def test_vqa_e_may_ask_a_photo_the_same_question_twice(tmp_path):
     first, second = read(tmp_path, [VQA_E, VQA_E]).records
     assert second.id == f"{first.id}-2"
@@ -122,7 +128,7 @@ def gqa(tmp_path, explanation, split="train"):
         "57": {"name": "tea pot", "x": 5, "y": 5, "w": 5, "h": 5},
     }
     save(tmp_path / "images" / "9.jpg", "")
-    save(tmp_path / f"{split}_sceneGraphs.json", {"9": {"objects": objects}})
+    save(tmp_path / f"{split}_sceneGraphs.json", {"9": {"objects": objects, "width": 40, "height": 60}})
     save(tmp_path / f"processed_explanation_{split}.json", {"01": explanation})
     questions = {"01": {"imageId": "9", "question": "What color is the cup?", "answer": "red"}}
     return save(tmp_path / f"{split}_balanced_questions.json", questions)
@@ -143,7 +149,13 @@ def test_gqa_rex_boxes_come_from_scene_graphs_alone(tmp_path, split):
     ("raw", "rationales", "boxes"),
     [
         ("there is no (obj*:hot dog)", ["there is no hot dog"], 0),
-        ("(obj:55) is not(red) at (0.1,0.9)", ["cup is not red at the bottom left"], 1),
+        ("(obj:55) is not(red) at (0.2,0.3)", ["cup is not red at the middle"], 1),  # its corner is at the top left
+        (
+            "(obj:57) on (obj:55) is at (0.1,0.1), while (obj:55) is at (0.2,0.3)",
+            ["tea pot on cup is at the top left, while cup is at the middle"],
+            3,
+        ),
+        ("it is sunny", ["it is sunny"], None),
         ("ERROR", [], None),
         ("(obj*:scene) is sunny", [], None),
         ("", [], None),
@@ -153,6 +165,7 @@ def test_gqa_rex_markup(tmp_path, raw, rationales, boxes):
     (record,) = read_records(gqa(tmp_path, raw)).records
     assert record.rationales == rationales
     assert (None if record.evidence is None else len(record.evidence)) == boxes
+    assert record.absent == (["hot dog"] if "no" in raw.split() else [])
 
 
 @pytest.mark.parametrize(("raw", "message"), [("#4 is red", "converted"), ("(obj:99) is red", "no object 99")])

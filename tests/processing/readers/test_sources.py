@@ -22,6 +22,8 @@ def touch(folder, *names):
         ("IMG_1", "IMG_1.JPG"),
         ("C:/Users/me/IMG_1.JPG", "IMG_1.JPG"),
         ("../elsewhere/IMG_1.JPG", "IMG_1.JPG"),
+        ("C:/data/cats/2.png", "cats/2.png"),
+        ("/home/me/dogs/2.png", "2.png"),
         ("cats/IMG_1.JPG", None),
         ("cats/2.png", "cats/2.png"),
         ("139", "val2014/COCO_val2014_000000000139.jpg"),
@@ -30,8 +32,34 @@ def touch(folder, *names):
     ],
 )
 def test_finding_photos(tmp_path, name, found):
-    touch(tmp_path, "IMG_1.JPG", "cats/2.png", "val2014/COCO_val2014_000000000139.jpg")
+    touch(tmp_path, "IMG_1.JPG", "2.png", "cats/2.png", "val2014/COCO_val2014_000000000139.jpg")
     assert PhotoFinder([tmp_path]).find(name) == (found and str(tmp_path / found))
+
+
+def test_two_foreign_paths_never_share_a_photo(tmp_path):
+    touch(tmp_path, "1.png")
+    finder = PhotoFinder([tmp_path])
+    finder.find("C:/data/cats/1.png")
+    with pytest.raises(ValueError, match="would both be"):
+        finder.find("C:/data/dogs/1.png")
+
+
+def test_a_folder_gives_every_format_follows_links_and_names_what_it_leaves(tmp_path):
+    photos = ["a.jfif", "b.jp2", "c.ppm", "d.tga"]
+    touch(tmp_path / "photos", *photos, "e.CR2", "f.cr2")
+    touch(tmp_path, "elsewhere/g.jpg")
+    (tmp_path / "photos" / "linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "circle").symlink_to(tmp_path / "photos")
+    (tmp_path / "questions.txt").write_text("Why?")
+    result = read_records(tmp_path / "photos", questions=tmp_path / "questions.txt")
+    assert [record.image_name for record in result.records] == [*photos, "linked/g.jpg"]
+    assert result.notes == ["files not read as photos: 2 .cr2"]
+
+
+def test_published_rows_may_repeat_a_photo_and_question(tmp_path):
+    datasets.Dataset.from_dict({"image": ["a.jpg"] * 3, "question": ["Why?"] * 3}).to_parquet(tmp_path / "a.parquet")
+    first, *others = (record.id for record in read_records(tmp_path / "a.parquet", photos="ignored").records)
+    assert others == [f"{first}-2", f"{first}-3"]
 
 
 def test_absent_photos_may_be_optional(tmp_path):
