@@ -13,8 +13,10 @@ from typing import Any
 
 from . import values
 
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".heic", ".heif", ".avif")
-PHOTO_SUFFIXES += (".jfif", ".jpe", ".hif", ".jp2", ".j2k", ".jpx", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".ico")
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".heic", ".heif", ".avif"),
+    *(".jfif", ".jpe", ".hif", ".jp2", ".j2k", ".jpx", ".ppm", ".pgm", ".pbm", ".pnm", ".tga", ".ico"),
+)
 COCO_NAME = re.compile(r"(?:COCO_(?:train|val|test|test-dev)201[45]_)?(\d{12})(?:\.jpg)?", re.IGNORECASE)
 COCO_SPLITS = ("train2014", "val2014", "test2015", "test2014", "train2017", "val2017", "test2017")
 URL = re.compile(r"https?://", re.IGNORECASE)

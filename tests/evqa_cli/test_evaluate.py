@@ -137,7 +137,7 @@ def test_the_model_grounds_other_text_and_joins_the_table(evaluate, monkeypatch)
 
 def test_the_reference_sentences_are_grounded_for_recall(evaluate, monkeypatch):
     def ground(image, text, threshold):
-        start = text.index("dog")
+        start = text.rindex("dog")
         return [BOX | {"span": [start, start + 3], "score": 0.5}] if threshold == 0 or "swims" in text else []
 
     pipe = SimpleNamespace(ground=ground, model=SimpleNamespace(detector=object()))
