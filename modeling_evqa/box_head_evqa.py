@@ -74,6 +74,7 @@ class GroundingHead(nn.Module):
             self.query = nn.Sequential(nn.Dropout1d(0.0), nn.Linear(query_width, width))
             self.context = nn.Sequential(nn.Linear(CONTEXT_FEATURES, width), nn.GELU(), nn.Linear(width, width))
             self.emphasis = ZeroLinear(width, width)
+            self.preference = ZeroLinear(width, CONTEXT_FEATURES)
         # Queries for everyday things. A bare head fits "hard hat" a little, and fits "head" far better.
         self.register_buffer("rivals", torch.zeros(config.rivals, query_width), persistent=config.rivals > 0)
         self.region = nn.Sequential(nn.Dropout(0.0), nn.Linear(region_width, width))
@@ -110,6 +111,7 @@ class GroundingHead(nn.Module):
             # Products, since "left" asks for one kind of place and "red" for one kind of look.
             geometry = self.geometry_norm(geometry + self.context(context)) * (1 + self.emphasis(meanings)[:, None])
             regions = regions * self.query(_standardise(found.queries))[:, None] + regions / 2
+            logits = logits + (context * self.preference(meanings)[:, None]).sum(-1)
         else:
             geometry = self.geometry_norm(geometry)
         tokens = regions + geometry + meanings[:, None]

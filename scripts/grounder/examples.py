@@ -38,6 +38,7 @@ WITH_PEOPLE = sorted(words("man woman boy girl child he she player worker shirt 
 INDOORS, OUTDOORS = words("toilet oven microwave refrigerator"), words("zebra giraffe skis surfboard kite sheep")
 ONLY_OUTDOORS = sorted(words("sky grass street road snow beach ocean field clouds trees mountain sidewalk park"))
 ONLY_INDOORS = sorted(words("ceiling kitchen bathroom room carpet shelf counter bedroom office cabinets stove"))
+SWAPPED_SHARES = {"flickr": 0.45, "pronoun": 0.45, "caption": 0.8}  # of true sentences
 OPPOSITES = {"man": "woman", "woman": "man", "boy": "girl", "girl": "boy"}
 
 
@@ -82,7 +83,7 @@ class Examples:
         natural = self.natural[photo]
         if photo in self.coco:
             claims = self.false_claims[photo]
-            examples = generator.sample(natural, min(len(natural), 1)) + generator.sample(claims, min(len(claims), 2))
+            examples = generator.sample(natural, min(len(natural), 2)) + generator.sample(claims, min(len(claims), 2))
             examples += self._coco_examples(photo, size, generator)
         elif photo in self.genome:
             examples = list(self._genome_examples(photo, size, generator))
@@ -91,11 +92,12 @@ class Examples:
         else:  # a blank picture
             things = generator.sample(self.everything, 6) + generator.sample([*self.together, *WITH_PEOPLE], 6)
             return [_about(thing, [], "blank", generator) for thing in things]
-        for _ in range(6 if photo in self.genome else 2):
+        for index, example in enumerate(examples):
+            if example.kind in SWAPPED_SHARES and generator.random() < SWAPPED_SHARES[example.kind]:
+                examples[index] = self._swapped(photo, example, generator) or example
+        for _ in range(6 if photo in self.genome else 1):
             if thing := self.absent.draw(photo, generator):
                 examples.append(_about(thing, [], "absent-open", generator))
-        if natural and (swapped := self._swapped(photo, generator.choice(natural), generator)):
-            examples.append(swapped)
         return examples
 
     def _coco_examples(self, photo: Path, size: tuple[int, int], generator: random.Random) -> Iterator[Example]:
