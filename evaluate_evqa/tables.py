@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .scoring import ANSWER_TYPES
+
 HEADINGS = {
     "bleu4": "BLEU-4",
     "meteor": "METEOR",
@@ -68,6 +70,7 @@ def _score_table(title: str, summaries: Sequence[dict], scores: Sequence[dict], 
 
 def build_tables(summaries: Sequence[dict]) -> list[Table]:
     keys = [key for key in HEADINGS if any(summary[key] is not None for summary in summaries)]
+    keys.sort(key=lambda key: (key != "accuracy", key not in ANSWER_TYPES))  # what a phone shows without scrolling
     tables = [_score_table("Unfiltered: all records", summaries, summaries, keys)]
     explanation_keys = [key for key in keys if not key.startswith("accuracy")]
     if explanation_keys and "accuracy" in keys:

@@ -180,10 +180,10 @@ def test_the_report_stands_alone_and_keeps_markup_as_text(evaluate, tmp_path):
     evaluate("--predictions", "run.jsonl", "--encoder", "none", "--report", "page.html")
     page = Page("page.html")
     assert not page.find("script") + page.find("img")
-    assert page.text.count(MARKUP) == 5  # the question, the answer, the rationale, and the phrase twice
+    assert page.text.count(MARKUP) == 4  # the question, the answer, the rationale, and the title of its box
     [photo] = page.find("image")
     assert (photo["width"], photo["height"], photo["href"][:11]) == ("64", "48", "data:image/")
-    assert [card["class"].split() for card in page.find("article")] == [[], ["wrong-answer", "wrong-boxes"]]
+    assert [card["class"].split() for card in page.find("article")] == [[], ["wrong_answer", "box_mistakes"]]
     assert (len(page.find("rect")), len(page.find("polyline"))) == (4, 2)
     assert str(tmp_path) not in Path("page.html").read_text(encoding="utf-8")
 
