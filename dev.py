@@ -32,5 +32,5 @@ if sys.argv[1:2] == ["test"]:
     run("mypy")
     run("pytest", "-q", *sys.argv[2:])
 else:
-    set_up("demo" if sys.argv[1:2] == ["demo"] else "heic")
+    set_up("demo" if sys.argv[1:2] in (["demo"], ["review"]) else "heic")
     run("evqa_cli", *sys.argv[1:], folder=None)

@@ -14,7 +14,9 @@ VERBS = {
     "train": "fine-tune with LoRA",
     "synthesize": "add boxes to text-only records",
     "export": "write a whole checkpoint, and optionally push it to the Hub",
-    "demo": "open a local web page",
+    "review": "accept, correct or delete results on a local web page",
+    "convert": "write results as COCO, CSV or an HTML gallery",
+    "demo": "ask about your own photos on a local web page",
 }
 
 

@@ -40,7 +40,7 @@ def samples():
             if language == "python":
                 yield page, code.replace("THIS/REPOSITORY", "you/evqa")
             else:
-                commands = re.findall(r"^(?:evqa|python3? dev\.py) (?!test|demo)(.*)", code, re.M)
+                commands = re.findall(r"^(?:evqa|python3? dev\.py) (?!test|demo|review)(.*)", code, re.M)
                 yield from ((page, shlex.split(command, comments=True)) for command in commands)
 
 

@@ -1,0 +1,1 @@
+"""The formats that `evqa convert` writes. Each writer returns a short account of what it wrote."""
