@@ -219,10 +219,13 @@ def _protocol(records: list[Record], total: int, filter_rule: str, multiple_choi
         "multiple_choice": multiple_choice,
         "filter_rule": filter_rule,
         "filter": answers.FILTER_RULES["any" if multiple_choice else filter_rule],
-        "text": "coco-caption metrics on PTB tokens, against all references; METEOR is the Java 1.5 program",
-        "boxes": "class-agnostic COCO AP at IoU 0.5, over the records that have box annotations",
+        "text": "how far a rationale shares its words with the references, as coco-caption measures it (METEOR 1.5)",
+        "boxes": (
+            "a box is right if it overlaps a reference box by half (IoU 0.5), whatever its phrase. "
+            "AP is COCO's average precision, over the records whose boxes are labelled"
+        ),
         "phrases": "a boxed phrase of the reference sentence is found if its best box has an IoU of 0.5 or more",
-        "gold_answers": "evqa's model is not given them; a predictions file is scored as it stands",
+        "gold_answers": "evqa's model never sees them, but nothing here can tell whether a file's system did",
         "difficult_excluded": difficult,
         "notes": [note for note, applies in notes.items() if applies],
     }
@@ -245,7 +248,9 @@ def score_systems(
         raise ValueError(f"filter_rule is {filter_rule!r}; choose from {', '.join(answers.FILTER_RULES)}")
     scored = records_to_score(records, systems, allow_partial)
     protocol = _protocol(scored, len(records), filter_rule, multiple_choice)
-    protocol["intervals"] = f"95% percentile bootstrap over records, {resamples:,} resamples" if resamples else None
+    protocol["intervals"] = (
+        f"95% confidence intervals, from {resamples:,} bootstrap resamples of the records" if resamples else None
+    )
     references = [[tokenize(text) for text in record.rationales] for record in scored]
     summaries, sample_sets = [], []
     for system in systems:

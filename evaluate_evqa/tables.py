@@ -96,16 +96,18 @@ def build_notes(summaries: Sequence[dict]) -> list[str]:
         "Text": "text" in families and protocol["text"],
         "Boxes": "boxes" in families and protocol["boxes"],
         "Phrases": "phrases" in families and protocol["phrases"],
-        "TS encoder": summaries[0]["encoder"],
+        "TS compares the meaning of rationales, with this encoder": summaries[0]["encoder"],
         "Reference answers": protocol["gold_answers"],
-        "Intervals": protocol["intervals"],
+        "Ranges in brackets": protocol["intervals"],
     }
     notes = [f"{topic}: {text}." for topic, text in lines.items() if text] + protocol["notes"]
     for summary in summaries:
         counts = [f"{summary['counts'][key]:,} {noun}" for key, noun in COUNTED.items() if key in summary["counts"]]
         own = [f"Records scored: {', '.join(counts) or 'none'}.", *summary["notes"]]
         if calibration := summary["calibration"]:
-            own.append(f"Expected calibration error {calibration['ece']:.3f}, on a scale of 0 to 1.")
+            own.append(
+                f"Calibration error {calibration['ece']:.3f}: the mean gap between score and accuracy, from 0 to 1."
+            )
         by_reason = defaultdict(list)
         for key, reason in summary["unavailable"].items():
             by_reason[reason].append(HEADINGS.get(key, key))
