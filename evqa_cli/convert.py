@@ -1,11 +1,11 @@
 """`evqa convert`: predictions or records, for a labelling tool, a spreadsheet or a reader."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from .data_options import add_data_arguments
 from .results import read_results
+from .terminal import tell
 
 SUFFIXES = {"coco": ".json", "csv": ".csv", "html": ".html"}
 
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
         for page in page_files(args.out, len(results)):
             _check_target(page, args)
         account = write_gallery(results, args.out, title=Path(args.file).name)
-    print(f"Wrote {args.out}: {account}", file=sys.stderr)
+    tell(f"Wrote {args.out}: {account}")
     return 0
 
 

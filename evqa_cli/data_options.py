@@ -1,6 +1,7 @@
 """The options that say how to read DATA, shared by every verb that reads records."""
 
 import argparse
+from collections.abc import Collection
 from typing import Any
 
 from processing.readers import LAYOUTS, read_records
@@ -62,11 +63,16 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scene-graphs", metavar="FILE", help="GQA's scene graphs (default: beside the questions)")
 
 
-def records_from(args: argparse.Namespace, source: str, **overrides: Any) -> list[Record]:
-    """The records of `source`. `overrides` go to `read_records`, and whatever is left out is told on stderr."""
+def records_from(
+    args: argparse.Namespace, source: str, also_read: Collection[str] = (), **overrides: Any
+) -> list[Record]:
+    """The records of `source`. `overrides` go to `read_records`, and whatever is left out is told on stderr.
+
+    `also_read` are columns that the caller reads for itself.
+    """
     result = read_records(source, **{name: getattr(args, name) for name in OPTIONS} | overrides)
-    if result.unread_columns:
-        tell(f"{source}: columns not read: {', '.join(result.unread_columns[:20])} (see --columns)")
+    if unread := [column for column in result.unread_columns if column not in also_read]:
+        tell(f"{source}: columns not read: {', '.join(unread[:20])} (see --columns)")
     for note in result.notes:
         tell(f"{source}: {note}")
     report_skipped(result.skipped, len(result.records))

@@ -1,19 +1,20 @@
 """Predictions or records, read alike for `review` and `convert`: a record, and what the model thought of it."""
 
 import argparse
-import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from processing.readers import read_records, values
+from processing.readers import values
 from processing.readers.columns import Columns
 from processing.readers.files import read_json_object
+from processing.readers.photos import photo_name
 from processing.readers.sources import JSON_SUFFIXES, source_rows
 from processing.records import Record, most_frequent
 
-from .data_options import OPTIONS, report_skipped
+from .data_options import records_from
 
 MAX_RESULTS = 200_000
 MODEL_FIELDS = {"score", "unsupported", "reliance"}
@@ -42,21 +43,23 @@ class Result:
 
 def with_model_fields(record: Record, row: Mapping[str, Any]) -> Result:
     """`row` is the line that `record` was read from, or the pipeline's result."""
-    result = Result(record)
-    if row.get("score") is not None:
-        [result.score] = values.numbers([row["score"]], 1, "score")
-        if record.evidence == []:  # the model found no box, which does not make the things absent
-            record.evidence = None
-    for item in _objects(row, "unsupported"):
-        span = {"span": values.numbers(item["span"], 2, "span")} if item.get("span") else {}
-        result.unsupported.append({"phrase": values.text(item.get("phrase"), "phrase"), **span})
-    for item in _objects(row, "reliance"):
-        drop, control = values.numbers([item.get("drop"), item.get("control_drop")], 2, "drop and control_drop")
-        phrase = values.text(item.get("phrase"), "phrase")
-        result.reliance.append({"phrase": phrase, "drop": drop, "control_drop": control})
-    for box, item in zip(record.evidence or [], _objects(row, "evidence"), strict=False):
-        if item.get("score") is not None:
-            [box["score"]] = values.numbers([item["score"]], 1, "score")
+    from evaluate_evqa.predictions import checked_result  # NumPy would slow the command's help
+
+    where = f"{record.source} (id {record.id})"
+    checked = checked_result({name: row.get(name) for name in ("score", "unsupported")}, where)
+    result = Result(record, checked.get("score"), checked.get("unsupported", []))
+    if result.score is not None and record.evidence == []:  # the model found no box, which is no label of absence
+        record.evidence = None
+    try:
+        for item in _objects(row, "reliance"):
+            drop, control = values.numbers([item.get("drop"), item.get("control_drop")], 2, "drop and control_drop")
+            phrase = values.text(item.get("phrase"), "phrase")
+            result.reliance.append({"phrase": phrase, "drop": drop, "control_drop": control})
+        for box, item in zip(record.evidence or [], _objects(row, "evidence"), strict=False):
+            if item.get("score") is not None:
+                [box["score"]] = values.numbers([item["score"]], 1, "score")
+    except ValueError as error:
+        raise ValueError(f"{where}: {error}") from None
     return result
 
 
@@ -70,35 +73,36 @@ def _objects(row: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
 def read_results(args: argparse.Namespace, photos: Literal["required", "optional", "ignored"]) -> list[Result]:
     """The results of `args.file`, in its order."""
     source = Path(args.file)
-    options = {name: getattr(args, name) for name in OPTIONS}
-    options["images"] = args.images or _photo_folder(source)
-    options["limit"] = MAX_RESULTS + 1 if args.limit is None else min(args.limit, MAX_RESULTS + 1)
-    found = read_records(args.file, photos=photos, **options)
-    if len(found.records) > MAX_RESULTS:
+    is_json = source.suffix.casefold() in JSON_SUFFIXES  # in a table, "score" is more likely the user's own
+    records = records_from(
+        args,
+        args.file,
+        also_read=MODEL_FIELDS if is_json else (),
+        photos=photos,
+        images=args.images or _photo_folder(source),
+        limit=MAX_RESULTS + 1 if args.limit is None else min(args.limit, MAX_RESULTS + 1),
+    )
+    if len(records) > MAX_RESULTS:
         raise ValueError(f"{source}: has more than the limit of {MAX_RESULTS:,} results; split it, or add --limit")
-    report_skipped(found.skipped, len(found.records))
-
-    model_fields = MODEL_FIELDS & set(found.unread_columns) if source.suffix.casefold() in JSON_SUFFIXES else set()
-    if unread := [name for name in found.unread_columns if name not in model_fields]:
-        print(f"{source}: columns not read: {', '.join(unread[:20])} (see --columns)", file=sys.stderr)
-    rows = _rows_by_name(source, Columns(args.columns)) if model_fields else {}
-    results = []
-    for record in found.records:
-        row = rows.get(record.id) or rows.get((record.image_name, record.question)) or {}
-        try:
-            results.append(with_model_fields(record, row))
-        except ValueError as error:
-            raise ValueError(f"{source} (id {record.id}): {error}") from None
-    return results
+    rows = _rows_by_name(source, Columns(args.columns)) if is_json and records[0].layout == "evqa" else {}
+    return [
+        with_model_fields(record, rows.get(record.id) or rows.get((record.image_name, record.question)) or {})
+        for record in records
+    ]
 
 
 def _rows_by_name(source: Path, columns: Columns) -> dict[str | tuple[str, str], dict[str, Any]]:
     """Each row under its id or, if it has none, its photo and question."""
     rows: dict[str | tuple[str, str], dict[str, Any]] = {}
     for _, row in source_rows(str(source), columns, None, None):
-        if isinstance(row, dict):
-            named = {name: str(value).strip() for name, (_, value) in columns.pick(row).items() if name != "evidence"}
-            rows.setdefault(named.get("id") or (named.get("image", ""), named.get("question", "")), row)
+        if isinstance(row, dict) and MODEL_FIELDS & row.keys():
+            with suppress(ValueError):  # a row without a readable name was skipped, or has been refused
+                picked = columns.pick(row)
+                if "id" in picked:
+                    rows.setdefault(values.text(picked["id"][1], "id"), row)
+                elif "image" in picked and "question" in picked:
+                    question = values.tidy(values.text(picked["question"][1], "question"))
+                    rows.setdefault((photo_name(picked["image"][1]), question), row)
     return rows
 
 

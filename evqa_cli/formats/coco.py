@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pycocotools import mask
-
 from processing.atomic import write_atomically
+from processing.boxes import iou
 from processing.images_evqa import is_url, public_url, upright_size
 from processing.records import Evidence, Record
 
@@ -71,17 +70,15 @@ def _distinct_boxes(results: Sequence[Result], size: tuple[int, int]) -> list[tu
     kept = []
     earlier: dict[str, list[list[float]]] = defaultdict(list)
     for result in results:
-        record = result.record
-        boxes = [(item["phrase"].lower(), _annotation(item, size, record)) for item in record.evidence or []]
-        new = [(label, box) for label, box in boxes if not _repeats(box["bbox"], earlier[label])]
-        for label, box in new:
-            earlier[label].append(box["bbox"])
-        kept += new
+        new = [
+            item
+            for item in result.record.evidence or []
+            if all(iou(item["box"], other) < SAME_BOX_IOU for other in earlier[item["phrase"].lower()])
+        ]
+        for item in new:
+            earlier[item["phrase"].lower()].append(item["box"])
+            kept.append((item["phrase"].lower(), _annotation(item, size, result.record)))
     return kept
-
-
-def _repeats(bbox: list[float], others: list[list[float]]) -> bool:
-    return bool(others) and mask.iou(others, [bbox], [0]).max() >= SAME_BOX_IOU
 
 
 def _annotation(item: Evidence, size: tuple[int, int], record: Record) -> dict[str, Any]:

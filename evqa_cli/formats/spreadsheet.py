@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from processing.atomic import write_atomically
-from processing.images_evqa import is_url, public_url
 
 from ..results import Result
 
@@ -29,7 +28,7 @@ def _row(result: Result) -> dict[str, str | float | None]:
     record = result.record
     return {
         "id": record.id,
-        "image": public_url(record.image_name) if is_url(record.image_name) else record.image_name,
+        "image": record.image_name,
         "question": record.question,
         "answer": result.answer,
         "score": result.score,

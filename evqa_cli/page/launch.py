@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 import tempfile
 from functools import partial
 from importlib.util import find_spec
@@ -13,6 +12,7 @@ from processing.atomic import exclusive
 
 from ..model_options import add_model_arguments, pipeline_from, positive
 from ..results import Result
+from ..terminal import tell
 
 
 def add_page_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def serve(results: list[Result], out: Path, args: argparse.Namespace) -> int:
         os.environ.update(GRADIO_TEMP_DIR=scratch, GRADIO_ANALYTICS_ENABLED="False")
         from .server import build_server
 
-        print(f"What you accept or correct is saved in {out}. Ctrl+C stops the page.", file=sys.stderr)
+        tell(f"What you accept or correct is saved in {out}. Ctrl+C stops the page.")
         server = build_server(queue, load_model=partial(pipeline_from, args))
         print(f"Open {launch(server, args.port)}", flush=True)
         server.get_blocks().block_thread()

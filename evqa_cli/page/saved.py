@@ -5,6 +5,7 @@ from pathlib import Path
 import xxhash
 
 from processing.atomic import write_atomically
+from processing.boxes import PIXEL_CORNERS
 from processing.readers import read_records
 from processing.readers.files import read_text
 from processing.records import Record
@@ -18,7 +19,9 @@ class SavedRecords:
         self._lines: dict[str, bytes] = {}  # as the file has them, so that fields added by hand stay
         self._stamp = self._read_stamp()
         if path.exists() and (text := read_text(path)).strip():
-            records = read_records(path, layout="evqa", photos="optional").records
+            records = read_records(
+                path, layout="evqa", photos="optional", box_format=PIXEL_CORNERS, answer_format="text"
+            ).records
             lines = [line.encode() + b"\n" for line in text.split("\n") if line.strip()]
             if len(lines) != len(records) or text.lstrip().startswith("["):
                 raise ValueError(f"{path}: does not hold one record a line; save the records in another file")

@@ -109,4 +109,4 @@ def test_the_input_is_never_overwritten_and_a_bad_field_is_named(evqa):
     assert "never overwritten" in evqa("convert", "p.jsonl", "--to", "csv", "--out", "p.jsonl", "--overwrite")[2]
     Path("p.jsonl").write_text(json.dumps(PREDICTIONS[0] | {"unsupported": ["sofa"]}))
     status, _, error = evqa("convert", "p.jsonl", "--to", "csv", "--out", "p.csv")
-    assert status == 1 and "p.jsonl (id 007): 'unsupported' should be a list of objects" in error
+    assert status == 1 and "p.jsonl (id 007): unsupported" in error

@@ -44,7 +44,7 @@ def test_predict_review_correct_restart_and_train(page, evqa, checkpoint, square
     model = ["--model", checkpoint, "--dtype", "float32"]
     assert evqa("predict", squares, "--limit", 3, "--out", predictions, *model)[0] == 0
     before = predictions.read_bytes()
-    review = ["review", predictions, "--port", free_port, "--images", squares.parent]
+    review = ["review", predictions, "--port", free_port]
 
     def correct(answer):
         while page.locator("#things li").count():
