@@ -1,12 +1,12 @@
 """Phrase grounding as Flickr30k Entities scores it: is a phrase's best box on the thing that it names?"""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from processing.boxes import iou
+from processing.limits_evqa import find_words
 from processing.records import Evidence, Record
 
 from .bootstrap import RESAMPLES, Statistic, percentile_interval, resample
@@ -30,9 +30,7 @@ def _span(item: Mapping[str, Any], sentence: str) -> Span | None:
     """Where the item's phrase stands: its own span, or else the phrase's first occurrence as whole words."""
     if item.get("span"):
         return item["span"][0], item["span"][1]
-    phrase = item.get("phrase")
-    found = re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", sentence, re.IGNORECASE) if phrase else None
-    return found.span() if found else None
+    return find_words(item["phrase"], sentence) if item.get("phrase") else None
 
 
 def _counts(record: Record, predicted: Boxes) -> tuple[int, int, int]:

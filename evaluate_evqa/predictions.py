@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from processing.readers.box_formats import BoxReader
 from processing.readers.files import RepeatedKeys, Row, members_of, read_json, repeated_key
+from processing.readers.values import tidy
 from processing.records import Evidence, Record
 
 MAX_FILE_BYTES = 1 << 30
@@ -88,6 +89,8 @@ def checked_result(row: Mapping, where: str) -> dict:
             raise ValueError(f"{where}: {key} has {len(text):,} characters; the limit is {MAX_TEXT_CHARACTERS:,}")
         if re.search(r"[\ud800-\udfff]", text):  # JSON can spell these; no tokenizer or file takes them
             raise ValueError(f"{where}: {key} holds half of a Unicode surrogate pair")
+    if "answer" in result:
+        result["answer"] = tidy(result["answer"])  # as the references are
     if not _is_number(result.get("score", 0)):
         raise ValueError(f"{where}: score must be a finite number, not {result['score']!r:.60}")
     if row.get("unsupported") is not None:

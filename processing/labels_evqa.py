@@ -1,10 +1,10 @@
 """From a record's evidence to what each phrase of its sentence teaches: boxed, known to be absent, or nothing."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .limits_evqa import find_words
 from .tagger_evqa import Phrase
 
 PRESENT, ABSENT, NOT_LABELLED = 1, 0, -1
@@ -14,12 +14,6 @@ PRESENT, ABSENT, NOT_LABELLED = 1, 0, -1
 class Label:
     presence: int = NOT_LABELLED
     boxes: list[Sequence[float]] = field(default_factory=list)  # [x0, y0, x1, y1] in pixels
-
-
-def find_words(words: str, sentence: str) -> tuple[int, int] | None:
-    """The span of `words` as whole words, in any letter case: "man" is not in "woman"."""
-    found = re.search(rf"(?<!\w){re.escape(words)}(?!\w)", sentence, re.IGNORECASE)
-    return found.span() if found else None
 
 
 def label_phrases(

@@ -1,5 +1,6 @@
-"""What counts as a usable question, answer or rationale. It needs no model, so bad input is refused at once."""
+"""What counts as a usable question, answer or rationale. It imports no torch, so bad input is refused at once."""
 
+import re
 from typing import Any
 
 MAX_TEXT_CHARACTERS = 2_000
@@ -16,3 +17,9 @@ def check_text(text: Any, role: str = "question") -> str:
     if any("\ud800" <= character <= "\udfff" for character in text):
         raise ValueError(f"the {role} is not valid UTF-8")
     return " ".join(text.split())
+
+
+def find_words(words: str, sentence: str) -> tuple[int, int] | None:
+    """The span of `words` as whole words, in any letter case: "man" is not in "woman"."""
+    found = re.search(rf"(?<!\w){re.escape(words)}(?!\w)", sentence, re.IGNORECASE)
+    return found.span() if found else None

@@ -51,7 +51,7 @@ def _turns(row: dict[str, Any], columns: Columns) -> list[dict[str, Any]]:
                 turns.append({"question": text})
         elif role in ANSWERERS:
             if not turns or "answer" in turns[-1]:
-                raise ValueError(f"the reply {text!r:.60} follows no question")
+                raise ValueError(f"the reply {text!r:.60} follows no question, or an empty one")
             turns[-1]["answer"] = text
         elif role == "system":
             columns.unread["system messages"] = None
@@ -82,11 +82,13 @@ def _text(content: Any, photos: list[Any]) -> str:
     """A message's words. The photos that it names are added to `photos`."""
     words = []
     for part in content if isinstance(content, list) else [content]:
-        if isinstance(part, dict) and part.get("type") in ("image", "image_url"):
+        part = part if isinstance(part, dict) else {"text": part}
+        kind = values.text(part.get("type") or "text", "type").casefold()
+        if kind in ("image", "image_url"):
             named = next((part[key] for key in ("image", "image_url", "url", "path") if part.get(key)), None)
             photos.append(named.get("url", named) if isinstance(named, dict) else named)
-        elif isinstance(part, dict) and part.get("type", "text") != "text":
-            raise ValueError(f"a message holds {part['type']!r}, and only text and one photo can be read")
-        elif not values.is_blank(text := part.get("text") if isinstance(part, dict) else part):
-            words.append(values.text(text, "content"))
+        elif kind != "text":
+            raise ValueError(f"a message holds {kind!r}, and only text and one photo can be read")
+        elif not values.is_blank(part.get("text")):
+            words.append(values.text(part["text"], "content"))
     return PLACEHOLDER.sub(" ", " ".join(words)).strip()

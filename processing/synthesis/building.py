@@ -9,6 +9,7 @@ from ..records import Record, most_frequent
 from .captions import pick_caption
 from .coco import CocoFile, CocoPhoto
 from .grounding import match_objects
+from .mentions import tag
 
 CAPTION_QUESTION = "What is in the photo?"
 
@@ -30,7 +31,7 @@ def synthesize(records: Iterable[Record], instances: CocoFile, captions: CocoFil
         _require_captions(captions)
     result = Synthesis()
     joined: dict[str, CocoPhoto] = {}
-    matched: set[str] = set()
+    to_box: list[int] = []  # places in `result.records`
     for record in records:
         if record.evidence is not None:
             result.kept_evidence += 1
@@ -48,13 +49,17 @@ def synthesize(records: Iterable[Record], instances: CocoFile, captions: CocoFil
             result.skipped.append(f"{record.source} (id {record.id}): {error}")
             continue
         if record.rationales:
-            matches = match_objects(record.rationales[0], joined[image].objects)
-            absent = {phrase.casefold() for phrase in record.absent}
-            matches = [(evidence, thing) for evidence, thing in matches if evidence["phrase"].casefold() not in absent]
-            matched |= {thing.label for _, thing in matches}
-            # An empty list would say that the things named are absent, when they are only not labelled.
-            record = replace(record, evidence=[evidence for evidence, _ in matches] or None)
+            to_box.append(len(result.records))
         result.records.append(record)
+
+    matched: set[str] = set()
+    for index, phrases in zip(to_box, tag([result.records[index].rationales[0] for index in to_box]), strict=True):
+        record = result.records[index]
+        present = [phrase for phrase in phrases if not _is_absent(phrase.text, record)]
+        matches = match_objects(record.rationales[0], joined[record.image or ""].objects, present)
+        matched |= {thing.label for _, thing in matches}
+        # An empty list would say that the things named are absent, when they are only not labelled.
+        result.records[index] = replace(record, evidence=[evidence for evidence, _ in matches] or None)
     result.crowds = sum(photo.crowds for photo in joined.values())
     result.unmatched_labels = sorted({thing.label for photo in joined.values() for thing in photo.objects} - matched)
     return result
@@ -77,6 +82,10 @@ def caption_records(captions: CocoFile, images: str | Path | None = None) -> lis
         for photo in captions.photos.values()
         for caption_id, caption in photo.captions.items()
     ]
+
+
+def _is_absent(phrase: str, record: Record) -> bool:
+    return any(phrase.casefold() == absent.casefold() for absent in record.absent)
 
 
 def _require_captions(captions: CocoFile) -> None:

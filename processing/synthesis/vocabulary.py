@@ -1,6 +1,9 @@
-"""The English that ties a sentence to COCO's categories. A multi-word term is written with underscores."""
+"""The words for COCO's categories. A multi-word term is written with underscores."""
 
-from ..lexicon_evqa import NEGATIONS, word_set
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
 
 _SYNONYMS = {
     "person": "man woman boy girl child kid guy lady gentleman baby toddler infant teen teenager adult male female "
@@ -8,7 +11,7 @@ _SYNONYMS = {
     "batter catcher pitcher umpire referee goalie athlete jockey cowboy chef cook baker worker officer policeman "
     "fireman firefighter soldier doctor student teacher farmer vendor driver passenger pedestrian spectator tourist "
     "customer bride groom mother father mom dad son daughter friend businessman someone somebody snow_boarder "
-    "skate_boarder",
+    "skate_boarder people crowd",
     "bicycle": "bike",
     "car": "automobile suv sedan taxi taxi_cab cab van minivan jeep",
     "motorcycle": "bike motorbike motor_bike motor_cycle dirt_bike scooter moped",
@@ -25,13 +28,13 @@ _SYNONYMS = {
     "dog": "puppy pup terrier poodle bulldog pug",
     "horse": "pony foal",
     "sheep": "lamb ram",
-    "cow": "bull calf ox",
+    "cow": "bull calf ox cattle",
     "bear": "cub grizzly panda",
     "backpack": "back_pack bag",
     "umbrella": "parasol",
     "handbag": "purse bag",
     "tie": "necktie neck_tie bowtie bow_tie",
-    "suitcase": "suit_case briefcase bag",
+    "suitcase": "suit_case briefcase bag luggage baggage",
     "frisbee": "disc frisbe",
     "skis": "ski",
     "snowboard": "snow_board board",
@@ -45,6 +48,7 @@ _SYNONYMS = {
     "cup": "mug glass teacup",
     "sandwich": "burger hamburger cheeseburger sub",
     "hot dog": "hotdog chili_dog",
+    "pizza": "pizza_slice",
     "donut": "doughnut",
     "cake": "cupcake cup_cake cheesecake",
     "chair": "armchair stool recliner highchair",
@@ -53,7 +57,8 @@ _SYNONYMS = {
     "bed": "mattress",
     "dining table": "table",
     "toilet": "urinal toilet_bowl commode",
-    "tv": "television monitor computer_monitor computer_screen tv_screen television_screen television_set",
+    "tv": "television monitor computer_monitor computer_screen monitor_screen "
+    "tv_screen television_screen television_set",
     "laptop": "lap_top laptop_computer computer",
     "remote": "remote_control controller wiimote",
     "cell phone": "phone cellphone smartphone iphone mobile_phone smart_phone",
@@ -64,7 +69,7 @@ _SYNONYMS = {
     "hair drier": "hair_dryer hairdryer blow_dryer",
     "toothbrush": "tooth_brush",
     **dict.fromkeys(word_set("elephant zebra giraffe kite bottle fork knife spoon bowl banana apple orange"), ""),
-    **dict.fromkeys(word_set("broccoli carrot pizza mouse keyboard toaster sink book clock vase scissors bench"), ""),
+    **dict.fromkeys(word_set("broccoli carrot mouse keyboard toaster sink book clock vase scissors bench"), ""),
     "stop sign": "",
 }
 _GENERAL_TERMS = {
@@ -78,8 +83,7 @@ for _category, _synonyms in _SYNONYMS.items():
     for _term in (_category, *_synonyms.split()):
         TERMS.setdefault(_term.replace("_", " "), set()).add(_category)
 
-# Singular in form, and yet all of a kind.
-MASS_TERMS = {"people": "person", "crowd": "person", "cattle": "cow", "luggage": "suitcase", "baggage": "suitcase"}
+MASS_TERMS = word_set("crowd cattle luggage baggage")  # singular in form, and yet all of a kind
 IRREGULAR_PLURALS = {
     "child": "children",
     "mouse": "mice",
@@ -89,44 +93,12 @@ IRREGULAR_PLURALS = {
     "tooth": "teeth",
 }
 
-# Terms that are as often a verb, a sport or a material. They count only after a determiner or adjective.
-NEED_ARTICLE = word_set("cook baseball football basketball volleyball ski glass board")
-# Terms that are as often adjectives: "a male tennis player".
-ALSO_ADJECTIVES = word_set("male female adult baby youth teen")
-# After a term, these show that it only describes something else: "train station", "toilet paper".
-MODIFIED_NOUNS = word_set(
-    "station stop track yard platform depot terminal crossing lane route rack park lot show race trail ramp shop "
-    "store stand market factory restaurant parlor oven box cutter pan stone dough sauce paper seat lid tank brush "
-    "stall tower shelf case bag cover pad holder cap room area enclosure pen exhibit habitat pasture farm field court "
-    "game match team stadium diamond uniform jersey hat helmet suit shirt jacket costume outfit gear equipment pole "
-    "lift slope resort lodge run jump trick boot goggle food feeder bath house cage nest leash collar toy bun juice "
-    "peel tree bread pie cider soup salad door window wall mirror wing wheel tire engine top cloth leg frame sheet "
-    "spread skin print pattern statue sculpture logo sign light lamp ride tour trip driver charger cord booth line "
-    "shower control number call shape vase bottle jar desk golf carousel figurine course tray rail"
-)
-# The whole is still in view, and is what the term names: "clock tower", "laptop screen".
-STILL_NAMED = word_set("clock_tower table_top sink_area refrigerator_door fridge_door oven_door glass_top")
-# Before a term, these make it another thing: "head board", "power plant", "cable car".
+# Without an article, these name the game and not the ball.
+ALSO_SPORTS = word_set("baseball football basketball volleyball")
+# These end in a term, and yet are another thing.
 OTHER_THINGS = word_set(
     "cutting_board head_board bulletin_board chalk_board white_board score_board power_plant truck_bed flower_bed "
     "river_bed cable_car box_car coffee_table end_table side_table pool_table eye_glass sun_glass stained_glass "
-    "plastic_bag paper_bag trash_bag desktop_computer pay_phone jet_ski water_pitcher"
-)
-WEARING = word_set("wearing wears wear with in his her")  # such glasses are not for drinking from
-DETERMINERS = word_set("a an the his her their its this that one another some each my your")
-CLAUSE_WORDS = word_set("and but because so while as since although though which who where when that just only")
-PREPOSITIONS = word_set(
-    "in on at by to with near beside behind under over above below inside outside into onto from for next around "
-    "across along against between through atop underneath down up"
-)
-AUXILIARIES = word_set("is are was were be been being has have had do does did can could will would")
-FUNCTION_WORDS = (
-    NEGATIONS
-    | DETERMINERS
-    | CLAUSE_WORDS
-    | PREPOSITIONS
-    | AUXILIARIES
-    | word_set("of or it he she they there these those what why how many any kind type yes s photo picture image")
+    "plastic_bag paper_bag trash_bag desktop_computer pay_phone jet_ski water_pitcher glasses"
 )
 COUNTS = {"two": 2, "both": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
-GROUP_WORDS = word_set("group herd flock bunch several many some pile") | COUNTS.keys()

@@ -80,3 +80,7 @@ def test_spans_and_unsupported_phrases_are_kept(tmp_path):
         "unsupported": [{"phrase": "snow", "span": [9, 13]}],
     }
     assert read(tmp_path, {"id": 1, **result}).results == {"1": result}
+
+
+def test_an_answer_is_spelt_as_references_are(tmp_path):
+    assert read(tmp_path, {"1": "cafe\u0301\u00a0au lait"}).results == {"1": {"answer": "café au lait"}}
