@@ -39,7 +39,11 @@ def serve(results: list[Result], out: Path, args: argparse.Namespace) -> int:
 
         tell(f"What you accept or correct is saved in {out}. Ctrl+C stops the page.")
         server = build_server(queue, load_model=partial(pipeline_from, args))
-        print(f"Open {launch(server, args.port)}", flush=True)
+        try:
+            print(f"Open {launch(server, args.port)}", flush=True)
+        except (OSError, OverflowError) as error:  # Gradio's advice is about its own settings
+            port = f"port {args.port}" if args.port else "any port from 7860"
+            raise OSError(f"the page cannot listen on {port}; choose another with --port") from error
         server.get_blocks().block_thread()
     return 0
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,10 @@ def question_key(question: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", question).casefold().split()).rstrip("?.! ")
 
 
+def first_waiting(items: Iterable[Item]) -> Item | None:
+    return next((item for item in items if item.status == "waiting"), None)
+
+
 class Queue:
     """Saved records are in `out`. Deletions, unsaved edits and the user's place are in `OUT.review.json`."""
 
@@ -73,9 +77,14 @@ class Queue:
         self.show, self.search = "All", ""
         self._elsewhere: dict[str, dict[str, Any]] = {}  # the state of results that this run did not read
         if self.state_file.exists():
-            self._restore(read_json_object(self.state_file, "review"))
+            try:
+                self._restore(read_json_object(self.state_file, "review"))
+            except (KeyError, TypeError, AttributeError):
+                advice = "delete it to go on without your deletions and unsaved edits"
+                raise ValueError(f"{self.state_file}: is damaged; {advice}") from None
         if self.current not in self.items:
-            self.current = self.next_waiting(None) or next((item.id for item in self.shown()), None)
+            shown = self.shown()
+            self.current = (first_waiting(shown) or shown[0]).id if shown else None
         if results:
             self._remember()  # a folder that cannot be written is found before any work is done
 
@@ -140,10 +149,6 @@ class Queue:
             elif self.is_shown(item):
                 side.append(item)
         return before, after
-
-    def next_waiting(self, name: str | None) -> str | None:
-        before, after = self.around(name)
-        return next((item.id for item in [*after, *before] if item.status == "waiting"), None)
 
     def item(self, name: str, revision: str | None = None) -> Item:
         """With a `revision`, it refuses a tab whose form is older than the saved record."""

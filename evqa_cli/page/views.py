@@ -7,7 +7,7 @@ from typing import Any
 
 from ..reliance import verdict
 from .forms import Form, form_of, other_references
-from .queue import FILTERS, Item, Queue
+from .queue import FILTERS, Item, Queue, first_waiting
 
 View = dict[str, Any]
 
@@ -20,8 +20,8 @@ def queue_view(queue: Queue, name: str | None) -> View:
     before, after = queue.around(name)
     item = queue.item(name) if name else None
     is_shown = item is not None and queue.is_shown(item)
-    waiting = queue.next_waiting(name)
-    upcoming = [*after[:1], *([queue.item(waiting)] if waiting else [])]
+    waiting = first_waiting([*after, *before])
+    upcoming = [*after[:1], *([waiting] if waiting else [])]
     return {
         "item": item_view(queue, item) if item else None,
         "counts": counts_view(queue),
@@ -31,7 +31,7 @@ def queue_view(queue: Queue, name: str | None) -> View:
         "shown": len(before) + is_shown + len(after),
         "previous": before[-1].id if before else None,
         "next": after[0].id if after else None,
-        "nextWaiting": waiting,
+        "nextWaiting": waiting.id if waiting else None,
         "upcomingPhotos": [queue.photos.key(image) for other in upcoming if (image := other.result.record.image)],
         "trainCommand": f"evqa train {shlex.quote(str(queue.saved.path))} --out my-model",
     }

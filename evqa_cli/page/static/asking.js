@@ -25,6 +25,7 @@ async function useModel(doing, failure, work) {
 
 export const upload = (file) =>
   step(async () => {
+    say(`Opening ${file.name}…`);
     await present(screen.view, null, await post(`upload?name=${encodeURIComponent(file.name)}`, file));
     say("Now ask it a question.");
     $("new-question").focus();

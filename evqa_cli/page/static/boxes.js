@@ -116,13 +116,13 @@ $("frame").addEventListener("pointerdown", (event) => {
   const tag = event.target.closest(".tag");
   const box = tag ? taggedBoxes.get(tag) : event.target.closest(".selected") && editing.selected;
   const corner = event.target.dataset.corner?.split(",").map(Number);
-  drag = { box, corner, tag, isNew: !box, before: box && [...box], start: pointOf(event), down: event, hasMoved: false };
+  drag = { form: editing.form, box, corner, tag, isNew: !box, before: box && [...box], start: pointOf(event), down: event, hasMoved: false };
   $("frame").setPointerCapture(event.pointerId);
 });
 $("frame").addEventListener("mousedown", (event) => event.preventDefault()); // the focus is placed when the drag ends
 
 $("frame").addEventListener("pointermove", (event) => {
-  if (!drag || !event.isPrimary) return;
+  if (drag?.form !== editing.form || !event.isPrimary) return;
   drag.hasMoved ||= Math.hypot(event.clientX - drag.down.clientX, event.clientY - drag.down.clientY) > SMALLEST_DRAG;
   if (!drag.hasMoved) return;
   const [point, start] = [pointOf(event), drag.start];
@@ -139,7 +139,7 @@ $("frame").addEventListener("pointermove", (event) => {
 });
 
 $("frame").addEventListener("lostpointercapture", () => {
-  if (!drag) return;
+  if (drag?.form !== editing.form) return; // a key may have brought another result since the drag began
   const { box, isNew, hasMoved, tag, start } = drag;
   drag = null;
   if (box && isNew) return nameThing(form.ownerOf(box));

@@ -25,6 +25,7 @@ const BUTTONS = {
   reliance: checkReliance,
   example: tryExample,
   choose: () => $("file").click(),
+  "choose-first": () => $("file").click(),
   "help-button": () => $("help").showModal(),
 };
 const KEYS = {
@@ -41,8 +42,11 @@ const KEYS = {
 };
 
 for (const [id, action] of Object.entries(BUTTONS)) {
-  // The second click of a double click would decide on a result that the user has not seen.
-  $(id).addEventListener("click", (event) => (event.detail > 1 && (action === save || action === remove)) || action());
+  $(id).addEventListener("click", (event) => {
+    // The second click of a double click would decide on a result that the user has not seen.
+    const isDecision = action === save || action === remove;
+    if (!isDecision || event.detail < 2) action();
+  });
 }
 $("show").addEventListener("change", narrow);
 $("search").addEventListener("input", narrow);

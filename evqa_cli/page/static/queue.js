@@ -38,7 +38,7 @@ export function render() {
 
   $("frame").hidden = !photo?.key;
   $("welcome").hidden = Boolean(photo?.key);
-  $("example").hidden = all > 0;
+  $("first-steps").hidden = all > 0;
   $("welcome-text").textContent = photo?.problem ?? (all ? "No result passes this filter." : "Drop in a photo, ask it a question, and see the reasons.");
   $("result").hidden = !item;
   $("save").disabled = !item;

@@ -142,6 +142,18 @@ def test_a_wrong_output_is_refused(evqa, work, out, cause):
     assert status == 1 and cause in error
 
 
+def test_a_damaged_state_file_is_named(work):
+    work.queue().state_file.write_text('{"format_version": 1}')
+    with pytest.raises(ValueError, match=r"reviewed\.jsonl\.review\.json: is damaged"):
+        work.queue()
+
+
+def test_a_port_in_use_is_named(evqa, serve, work, free_port):
+    serve(work.queue())
+    status, _, error = evqa("demo", "--records", work.folder / "other.jsonl", "--port", free_port)
+    assert status == 1 and f"cannot listen on port {free_port}" in error
+
+
 @pytest.mark.parametrize("headers", [{"Origin": "http://localhost:1"}, {"Host": "photos.example"}])
 def test_only_the_page_itself_is_answered(serve, work, headers):
     url = serve(work.queue()) + "review/start"
