@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from processing.readers.box_formats import BoxReader
+from processing.readers.choices import chosen_texts
 from processing.readers.files import RepeatedKeys, Row, members_of, read_json, repeated_key
 from processing.readers.values import tidy
 from processing.records import Evidence, Record
@@ -141,12 +142,17 @@ def _split_captions(system: System) -> None:
 
 
 def read_predictions(
-    path: str | Path, records: Sequence[Record] = (), box_format: str | None = None, multiple_choice: bool = False
+    path: str | Path,
+    records: Sequence[Record] = (),
+    box_format: str | None = None,
+    multiple_choice: bool = False,
+    answer_format: str | None = None,
 ) -> System:
     """A predictions file of ours, or a results file of VQA, GQA, A-OKVQA or NLX-GPT.
 
     The photos of `records` give the sizes by which boxes are converted from `box_format`, or judged without one.
-    `multiple_choice` takes that task's answers from an A-OKVQA file.
+    `multiple_choice` takes that task's answers from an A-OKVQA file. A letter or index that names a record's choice
+    becomes its text, and `answer_format` says from where an index counts, if the file leaves that open.
     """
     system, rows = System(str(path), {}), list(_read_rows(Path(path), multiple_choice))
     if not rows:
@@ -173,8 +179,22 @@ def read_predictions(
         system.results[str(found)] = result
     if captions:
         _split_captions(system)
+    _name_choices(system, records, multiple_choice, answer_format)
     _convert_boxes(system, {record.id: record.image for record in records}, box_format)
     return system
+
+
+def _name_choices(system: System, records: Sequence[Record], multiple_choice: bool, answer_format: str | None) -> None:
+    answered = [
+        Record(record.id, record.question, answers=[answer], choices=record.choices)
+        for record in records
+        if record.correct_choice and (multiple_choice or record.answers == [record.correct_choice])
+        if (answer := system.results.get(record.id, {}).get("answer", "").strip())
+    ]
+    if texts := chosen_texts(answered, system.name, answer_format):
+        for name, text in texts.items():
+            system.results[name]["answer"] = text
+        system.notes.append(f"{len(texts):,} answers are letters or indices, and are read as the choices they name.")
 
 
 def _convert_boxes(system: System, photos: dict[str, str | None], box_format: str | None) -> None:

@@ -101,7 +101,10 @@ def _read_systems(args: argparse.Namespace, records: list[Record]) -> list["Syst
     from evaluate_evqa import read_predictions
 
     formats = cycle(args.predictions_box_format or [None])
-    systems = [read_predictions(path, records, next(formats), args.multiple_choice) for path in args.predictions]
+    systems = [
+        read_predictions(path, records, next(formats), args.multiple_choice, args.answer_format)
+        for path in args.predictions
+    ]
     distinct_names = len({Path(path).name for path in args.predictions}) == len(systems)
     for system in systems:
         system.name = Path(system.name).name if distinct_names else system.name

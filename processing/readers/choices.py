@@ -32,10 +32,15 @@ def _choice(record: Record, answer_format: str) -> str | None:
     return choices[index] or None
 
 
+def _fits(records: Sequence[Record]) -> dict[str, int]:
+    """For each format, how many answers name one of their choices."""
+    answered = [record for record in records if _written(record)]
+    return {option: sum(_choice(record, option) is not None for record in answered) for option in ANSWER_FORMATS}
+
+
 def likely_answer_format(records: Sequence[Record], name: str) -> str:
     """The format in which the most answers name one of their choices."""
-    answered = [record for record in records if _written(record)]
-    fits = {option: sum(_choice(record, option) is not None for record in answered) for option in ANSWER_FORMATS}
+    fits = _fits(records)
     best = max(fits, key=fits.__getitem__)  # the earlier wins a tie
     if best == "index-0" and fits["index-0"] == fits["index-1"]:
         raise ValueError(
@@ -62,3 +67,18 @@ def resolve_choice(record: Record, answer_format: str, is_stated: bool) -> None:
                 "see --answer-format"
             )
     record.choices = [choice for choice in record.choices if choice]  # the blank ones only held their places
+
+
+def chosen_texts(answered: Sequence[Record], name: str, data_format: str | None = None) -> dict[str, str]:
+    """By id, the choices that a system meant, if most of its answers are letters or indices.
+
+    Each record holds the system's answer alone. `data_format` settles from where an index counts.
+    """
+    fits = _fits(answered)
+    if fits["text"] == max(fits.values()) or 2 * max(fits.values()) <= len(answered):
+        return {}
+    if data_format and fits[data_format] == max(fits.values()):
+        answer_format = data_format
+    else:
+        answer_format = likely_answer_format(answered, name)
+    return {record.id: choice for record in answered if (choice := _choice(record, answer_format))}

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from evaluate_evqa import read_predictions
+from processing.records import Record
 
 
 def read(tmp_path, content, **options):
@@ -84,3 +85,19 @@ def test_spans_and_unsupported_phrases_are_kept(tmp_path):
 
 def test_an_answer_is_spelt_as_references_are(tmp_path):
     assert read(tmp_path, {"1": "cafe\u0301\u00a0au lait"}).results == {"1": {"answer": "café au lait"}}
+
+
+@pytest.mark.parametrize(
+    ("written", "options", "meant"),
+    [
+        (["C", "(a)"], {}, ["2", "cat"]),
+        ([2, 0], {}, ["2", "cat"]),
+        ([1, 1], {"answer_format": "index-1"}, ["cat", "cat"]),
+        (["2", "dog"], {}, ["2", "dog"]),
+        (["B", "a horse"], {}, ["B", "a horse"]),
+    ],
+)
+def test_a_system_may_answer_with_letters_or_indices(tmp_path, written, options, meant):
+    records = [Record(name, "?", answers=["cat"], choices=["cat", "dog", "2"], correct_choice="cat") for name in "pq"]
+    system = read(tmp_path, dict(zip("pq", written, strict=True)), records=records, **options)
+    assert [result["answer"] for result in system.results.values()] == meant
