@@ -47,7 +47,8 @@ def with_model_fields(record: Record, row: Mapping[str, Any]) -> Result:
 
     where = f"{record.source} (id {record.id})"
     checked = checked_result({name: row.get(name) for name in ("score", "unsupported")}, where)
-    result = Result(record, checked.get("score"), checked.get("unsupported", []))
+    unsupported = [item | {"phrase": values.tidy(item["phrase"]).strip()} for item in checked.get("unsupported", [])]
+    result = Result(record, checked.get("score"), unsupported)
     if result.score is not None and record.evidence == []:  # the model found no box, which is no label of absence
         record.evidence = None
     try:
@@ -56,8 +57,8 @@ def with_model_fields(record: Record, row: Mapping[str, Any]) -> Result:
             phrase = values.text(item.get("phrase"), "phrase")
             result.reliance.append({"phrase": phrase, "drop": drop, "control_drop": control})
         for box, item in zip(record.evidence or [], _objects(row, "evidence"), strict=False):
-            if item.get("score") is not None:
-                [box["score"]] = values.numbers([item["score"]], 1, "score")
+            if scored := checked_result({"score": item.get("score")}, f"the box of {box['phrase']!r}"):
+                box["score"] = scored["score"]
     except ValueError as error:
         raise ValueError(f"{where}: {error}") from None
     return result

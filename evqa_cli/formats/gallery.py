@@ -9,7 +9,7 @@ from processing.marks_evqa import phrase_colours
 
 from ..results import Result
 
-RESULTS_A_PAGE = 500  # about 13 MB of photos: a browser opens it at once, and it can be mailed
+RESULTS_A_PAGE = 500  # about 10 MB of photos: a browser opens it at once, and it can be mailed
 
 
 def page_files(out: Path, count: int) -> list[Path]:
