@@ -170,7 +170,7 @@ def beyond_coco(args: argparse.Namespace) -> None:
                 )
                 for photo in photos
                 for text in photo.captions.values()
-                if any(names.search(phrase.text) for phrase in explain.processor.propose_phrases(text))
+                if any(names.search(phrase.text) for phrase in explain.processor.propose_phrases([text])[0])
             ]
             print(f"{name}, {thing}: boxed in {sum(boxed)} of {len(boxed)} captions")
 

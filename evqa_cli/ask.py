@@ -6,8 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from .model_options import add_model_arguments, pipeline_from
+from .reliance import verdict
+from .terminal import printable
 
 OVERLAY_TYPES = (".png", ".jpg", ".jpeg", ".webp")
+PHOTO_SIDE = 1024  # enough for the default model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,16 +35,16 @@ def run(args: argparse.Namespace) -> int:
         check_text(question)
     if args.overlay:
         _check_overlay(args.overlay, args.image, len(args.questions))
-    photo = load_photo(args.image, enough=1024)
+    photo = load_photo(args.image, enough=PHOTO_SIDE)
 
     explain = pipeline_from(args)
-    if explain.processor.image_splitting:
+    if explain.processor.photo_side != PHOTO_SIDE:
         photo = explain.processor.load_photo(args.image)
     options = {"candidates": args.candidates, "given_answer": args.given_answer, "verify": args.verify}
     results = explain(photo, args.questions, **options)
     is_calibrated = explain.model.config.calibration is not None and not args.candidates
     for question, result in zip(args.questions, results, strict=True):
-        print(json.dumps(result) if args.json else describe(question, result, is_calibrated))
+        print(json.dumps(result) if args.json else printable(describe(question, result, photo.size, is_calibrated)))
     if args.overlay:
         draw_results(photo, args.questions, results).save(args.overlay, quality=92)
     return 0
@@ -60,7 +63,7 @@ def _check_overlay(overlay: Path, image: str, panels: int) -> None:
         raise ValueError(f"an overlay shows at most {MOST_PANELS} questions, not {panels}")
 
 
-def describe(question: str, result: dict[str, Any], is_calibrated: bool) -> str:
+def describe(question: str, result: dict[str, Any], size: tuple[int, int], is_calibrated: bool) -> str:
     lines = [
         question,
         f"  Answer: {result['answer']} ({result['score']:.0%}{'' if is_calibrated else ', uncalibrated'})",
@@ -73,4 +76,6 @@ def describe(question: str, result: dict[str, Any], is_calibrated: bool) -> str:
             f"  Hiding {item['phrase']} changes the answer's probability by {-100 * item['drop']:+z.0f} points;"
             f" hiding as much elsewhere, by {-100 * item['control_drop']:+z.0f}"
         )
+        boxes = [found["box"] for found in result["evidence"] if found["phrase"] == item["phrase"]]
+        lines.append(f"    {verdict(item, boxes, size)}")
     return "\n".join(lines)

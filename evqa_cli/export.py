@@ -9,7 +9,9 @@ from .model_options import add_model_choice, quiet_libraries
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
     parser.add_argument("--push", metavar="REPO", help="also upload it to this Hub repository")
-    parser.add_argument("--public", action="store_true", help="make a new repository public (default: private)")
+    parser.add_argument(
+        "--public", action="store_true", help="publish: allow a public repository, and make a new one public"
+    )
     parser.add_argument("--dtype", choices=("float32", "bfloat16", "float16"), default="float32")
     add_model_choice(parser)
 
@@ -19,30 +21,31 @@ def run(args: argparse.Namespace) -> int:
     if args.public and not args.push:
         raise ValueError("--public goes with --push")
 
-    import torch
     from huggingface_hub import HfApi
     from huggingface_hub.utils import httpx
 
     from modeling_evqa import load_model
+    from modeling_evqa.saving_evqa import REPOSITORY_PLACEHOLDER
     from modeling_evqa.storage import is_vacant, new_folder
+    from processing.processor_files_evqa import open_repository
 
     if not is_vacant(folder):
         raise FileExistsError(f"{args.folder}: is not empty. Name a new folder, and the model to export with --model")
     quiet_libraries()
-    model, processor = load_model(args.model, revision=args.revision, dtype=getattr(torch, args.dtype))
+    model, processor = load_model(args.model, revision=args.revision, dtype=args.dtype)
     api = HfApi()
     try:
         # Before anything is written, so that after a missing login the same command can run again.
-        repo = api.create_repo(args.push, private=not args.public, exist_ok=True) if args.push else None
+        repo = open_repository(args.push, private=not args.public) if args.push else None
         if repo and model.model_card:
-            model.model_card = model.model_card.replace("THIS/REPOSITORY", repo.repo_id)
+            model.model_card = model.model_card.replace(REPOSITORY_PLACEHOLDER, repo)
         with new_folder(folder) as scratch:
             model.save_pretrained(scratch)
             processor.save_pretrained(scratch)
         print(args.folder)
         if repo:
-            api.upload_folder(repo_id=repo.repo_id, folder_path=folder, commit_message="Upload the evqa model")
-            print(repo)
+            api.upload_folder(repo_id=repo, folder_path=folder, commit_message="Upload the evqa model")
+            print(f"{api.endpoint}/{repo}")
     except httpx.HTTPError as error:
         cause = " ".join(str(error).split())
         raise OSError(f"{args.push}: the push failed ({cause}). Check the network, and `hf auth login`") from None

@@ -12,7 +12,10 @@ def positive(text: str) -> int:
 
 
 def add_model_choice(parser: Any) -> None:
-    parser.add_argument("--model", help="a checkpoint or adapter, as a folder or Hub id (default: the shipped model)")
+    parser.add_argument(
+        "--model",
+        help="a checkpoint, adapter or vision-language model, as a folder or Hub id (default: the shipped model)",
+    )
     parser.add_argument("--revision", help="the Hub model's branch, tag or commit")
 
 

@@ -5,9 +5,13 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
+from .fusion_evqa import FusionConfig
+from .grounder_evqa import GrounderConfig
+from .migration_evqa import config_from_format_1
+
 __all__ = ["EvqaConfig"]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TASK = "explainable-vqa"
 MAX_BEAMS = 8
 
@@ -15,66 +19,63 @@ MAX_BEAMS = 8
 class EvqaConfig(PreTrainedConfig):
     """
     Args:
-        vision_config: The frozen image encoder.
-        text_config: The decoder.
-        question_config: The frozen question encoder. With it, fusion is a cross-modal transformer; without it,
-            SmolVLM's connector, which needs `pixel_shuffle_factor`.
-        detector_config: OWL-ViT or Grounding DINO for Ours-E; None for Ours-C.
+        vlm_config: The backbone: any image-text-to-text chat model, or the `paper` preset's `FusionConfig`.
+        grounder_config: For Ours-E; None for Ours-C.
         answer_head: "generative", or "classifier" over `id2label`.
         alignment_weight: λ, the weight of the text alignment loss.
+        merge_patches: Whether SmolVLM's tower merges like patches as it goes, which saves a third of its work.
         box_threshold: The lowest score of a box that the pipeline returns.
-        gate_floor: What is left of a box's score when the head thinks that its phrase deserves none. Above zero,
-            things that the training data never boxed still get a box when the detector is sure of them.
-        rationale_length_penalty: Beams are ranked by log-probability over length to this power; more favours longer.
+        end_token_ids: The tokens that end a reply. The first is the one that training teaches.
+        rationale_token_limit, rationale_beams, rationale_length_penalty: What the model's `generation_config` and a
+            call leave unsaid. Beams are ranked by log-probability over length to the power of the penalty.
         calibration: Slope and intercept on the answer's log-odds, or None where `score` is uncalibrated.
     """
 
     model_type = "evqa"
-    keys_to_ignore_at_inference = ["loss_dict", "loss_counts"]
+    # `Trainer` hands `compute_metrics` what is left: the logits.
+    keys_to_ignore_at_inference = ["loss_dict", "loss_counts", "answer_logits", "box_scores", "pred_boxes"]
     sub_configs_defaults = {
-        "vision_config": SubConfigSpec(config_class=AutoConfig, model_type="idefics3_vision"),
-        "text_config": SubConfigSpec(config_class=AutoConfig, model_type="llama"),
-        "question_config": SubConfigSpec(config_class=AutoConfig, model_type="clip_text_model", optional=True),
-        "detector_config": SubConfigSpec(config_class=AutoConfig, model_type="owlvit", optional=True),
+        "vlm_config": SubConfigSpec(config_class=AutoConfig, model_type="idefics3"),
+        "grounder_config": SubConfigSpec(config_class=GrounderConfig, optional=True),
     }
 
-    vision_config: Any = None
-    text_config: Any = None
-    question_config: Any = None
-    detector_config: Any = None
+    vlm_config: Any = None
+    grounder_config: Any = None
     answer_head: str = "generative"
-    pixel_shuffle_factor: int = 4
-    fusion_width: int = 256
-    fusion_layers: int = 2
-    prefix_length: int = 10
     alignment_width: int = 256
     alignment_weight: float = 0.1
-    grounding_width: int = 192
-    grounding_layers: int = 2
-    grounding_candidates: int = 24
-    gate_floor: float = 0.35
+    merge_patches: bool = False
     box_threshold: float = 0.05
-    end_token_id: int = 0
+    end_token_ids: list[int] | None = None
     answer_token_limit: int = 16
-    rationale_token_limit: int = 40
+    rationale_token_limit: int = 96
     rationale_beams: int = 1
     rationale_length_penalty: float = 1.0
     calibration: list[float] | None = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(f"this checkpoint has format {self.format_version}; upgrade evqa to read it")
         # With this attribute, `pipeline()` demands trust_remote_code even where the package is installed.
         if not type(self).__module__.startswith("transformers_modules."):
             kwargs.pop("custom_pipelines", None)
+        if isinstance(self.vlm_config, dict) and self.vlm_config.get("model_type") == FusionConfig.model_type:
+            self.vlm_config = FusionConfig(**self.vlm_config)  # `AutoConfig` does not know it
         super().__post_init__(**kwargs)
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(f"this checkpoint has format {self.format_version}; upgrade evqa to read it")
         if self.answer_head not in ("generative", "classifier"):
             raise ValueError(f"answer_head is 'generative' or 'classifier', not {self.answer_head!r}")
-        if self.detector_config is not None and self.detector_config.model_type not in ("owlvit", "grounding-dino"):
-            raise ValueError(f"the detector must be OWL-ViT or Grounding DINO, not {self.detector_config.model_type}")
         if not 1 <= self.rationale_beams <= MAX_BEAMS:
             raise ValueError(f"rationale_beams is from 1 to {MAX_BEAMS}, not {self.rationale_beams}")
+
+    def get_text_config(self, *_: Any, **__: Any) -> PreTrainedConfig:
+        return self.vlm_config.get_text_config(decoder=True)
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        if "vlm_config" not in config_dict and config_dict.get("format_version") == 1:
+            config_dict = config_from_format_1(config_dict)
+        return super().from_dict(config_dict, **kwargs)
 
     def to_dict(self) -> dict[str, Any]:
         pipelines = {TASK: {"impl": "pipeline_evqa.EvqaPipeline", "pt": ["AutoModel"]}}

@@ -1,67 +1,88 @@
-"""One pass of the decoder over new tokens, shared by training, generation and the compiled runtime."""
+"""One pass of the backbone over new tokens, through its own `forward` and with its own cache."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import torch
-from transformers import DynamicCache
+from torch import nn
+from transformers import Cache, PreTrainedModel
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
-from .configuration_evqa import MAX_BEAMS
-
-Step = Callable[..., tuple[torch.Tensor, ...]]
-
-
-def decoder_step(
-    decoder: Any, embeddings: torch.Tensor, mask: torch.Tensor, rows: torch.Tensor, *past: torch.Tensor
-) -> tuple[torch.Tensor, ...]:
-    """Continue the cached sequences `past[rows]` with `embeddings` (batch, new, hidden).
-
-    `mask` (batch, old + new) may have gaps. Tensors alone go in and out, so that the function can be traced.
-    Returns the states (batch, new, hidden), the likeliest next tokens' log-probabilities and ids (batch, top),
-    and the keys and values of each layer.
-    """
-    cache = DynamicCache(config=decoder.config)
-    for layer, keys, values in zip(cache.layers, past[::2], past[1::2], strict=False):
-        layer.keys, layer.values, layer.is_initialized = keys.index_select(0, rows), values.index_select(0, rows), True
-    places = torch.arange(mask.shape[1], device=mask.device)
-    new_places = places[mask.shape[1] - embeddings.shape[1] :, None]
-    # A padding token sees itself, which keeps its softmax finite.
-    is_visible = ((places <= new_places) & mask[:, None, None, :]) | (places == new_places)
-    bias = torch.where(is_visible, 0.0, -1e4 if embeddings.dtype == torch.float16 else -1e30).to(embeddings.dtype)
-    positions = (mask.long().cumsum(1) - 1).clamp(min=0)[:, mask.shape[1] - embeddings.shape[1] :]
-    states = decoder.base_model(
-        inputs_embeds=embeddings, attention_mask=bias, position_ids=positions, cache=cache, use_cache=True
-    ).last_hidden_state
-    present = [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
-    if decoder.training:  # the losses score every position themselves
-        return states, states[:, 0, :0], states[:, 0, :0], *present
-    best = decoder.get_output_embeddings()(states[:, -1]).float().log_softmax(-1).topk(MAX_BEAMS + 1)
-    return states, best.values, best.indices, *present
+from .prefixes_evqa import Prefix, Tensors, encoder_outputs
 
 
-@dataclass(frozen=True)
-class Context:
-    """What the decoder has read so far. Reading on returns a new context, so one prompt serves many endings."""
+class Pass(NamedTuple):
+    past: Any  # what the decoder needs to read on, or None where it kept nothing
+    states: torch.Tensor  # (batch, new tokens, hidden)
+    logits: torch.Tensor  # (scored tokens, vocabulary), in reading order
 
-    step: Step
-    mask: torch.Tensor  # (batch, tokens)
-    rows: torch.Tensor  # each row's place in `past`, `states` and the next tokens
-    past: tuple[torch.Tensor, ...] = ()
-    states: Any = None  # over the tokens last read
-    next_log_probs: Any = None
-    next_ids: Any = None
 
-    @classmethod
-    def start(cls, step: Step, embeddings: torch.Tensor, mask: torch.Tensor) -> "Context":
-        return cls(step, mask.bool()[:, :0], torch.arange(len(mask), device=mask.device)).read(embeddings, mask)
+class Decoder(Protocol):
+    """`tokens` are the backbone's per-token inputs, and `scored` (batch, new tokens) marks those that need logits."""
 
-    def select(self, rows: torch.Tensor) -> "Context":
-        return replace(self, mask=self.mask[rows], rows=self.rows[rows])
+    def prefers_prefixes_apart(self, prefixes: int, rows: int) -> bool:
+        """Whether to read the distinct prefixes first, and then the rows' text."""
 
-    def read(self, embeddings: torch.Tensor, mask: torch.Tensor) -> "Context":
-        mask = torch.cat([self.mask, mask.bool()], dim=1)
-        states, log_probs, ids, *past = self.step(embeddings, mask, self.rows, *self.past)
-        return Context(
-            self.step, mask, torch.arange(len(mask), device=mask.device), tuple(past), states, log_probs, ids
+    def can_continue(self, past: Any, mask: torch.Tensor) -> bool:
+        """Whether `step` would be exact, given the padding in `mask` (batch, old + new tokens)."""
+
+    def start(self, tokens: Tensors, prefixes: Sequence[Prefix], scored: torch.Tensor) -> Pass: ...
+
+    def step(self, tokens: Tensors, past: Any, rows: torch.Tensor, scored: torch.Tensor) -> Pass:
+        """Continue the sequences `rows` of `past`, which stays as it is. The attention mask covers old tokens too."""
+
+
+class TorchDecoder:
+    def __init__(self, vlm: PreTrainedModel) -> None:
+        self.vlm = vlm
+        # Layers that are computed again in the backward pass cannot write to a cache.
+        self.use_cache = not (vlm.training and torch.is_grad_enabled() and vlm.is_activation_checkpointing)
+
+    def prefers_prefixes_apart(self, prefixes: int, rows: int) -> bool:
+        return self.use_cache and prefixes < rows
+
+    def can_continue(self, past: Cache, mask: torch.Tensor) -> bool:
+        """Padding between two tokens uses up a sliding window, and upsets a recurrent layer."""
+        return all(_sees_everything(layer, mask.shape[1]) for layer in past.layers) or not _has_gaps(mask)
+
+    def start(self, tokens: Tensors, prefixes: Sequence[Prefix], scored: torch.Tensor) -> Pass:
+        features = encoder_outputs(prefixes, self.vlm.get_input_embeddings().weight.dtype)
+        return self._run(scored, mm_encoder_outputs=features, **tokens)
+
+    def step(self, tokens: Tensors, past: Cache, rows: torch.Tensor, scored: torch.Tensor) -> Pass:
+        return self._run(scored, cache=_select(past, rows), **tokens)
+
+    def _run(self, scored: torch.Tensor, **inputs: Any) -> Pass:
+        states: list[torch.Tensor] = []
+
+        # Only the scored tokens reach the output layer, and whatever the backbone does to its logits still applies.
+        def keep_scored(_: nn.Module, arguments: tuple[torch.Tensor, ...]) -> torch.Tensor:
+            states.append(arguments[0])
+            return arguments[0][scored.to(arguments[0].device)][None]
+
+        with self.vlm.get_output_embeddings().register_forward_pre_hook(keep_scored):
+            output = self.vlm(**inputs, use_cache=self.use_cache, return_dict=True)
+        past = output.cache if self.use_cache else None
+        return Pass(past, states[0].to(scored.device), output.logits[0].to(scored.device))
+
+
+def _sees_everything(layer: Any, tokens: int) -> bool:
+    return type(layer) is DynamicLayer or (type(layer) is DynamicSlidingWindowLayer and tokens <= layer.sliding_window)
+
+
+def _has_gaps(mask: torch.Tensor) -> bool:
+    stretches = mask[:, 0] + (mask[:, 1:] > mask[:, :-1]).sum(1)
+    return bool((stretches > 1).any())
+
+
+def _select(cache: Cache, rows: torch.Tensor) -> Cache:
+    """A new cache of these rows. `copy.deepcopy` would copy every tensor twice, and refuse those with gradients."""
+    selected = copy.copy(cache)
+    selected.layers = [copy.copy(layer) for layer in cache.layers]
+    for layer in selected.layers:
+        vars(layer).update(
+            {name: copy.copy(held) for name, held in vars(layer).items() if isinstance(held, dict | list)}
         )
+    selected.reorder_cache(rows)
+    return selected

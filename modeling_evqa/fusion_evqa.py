@@ -1,45 +1,40 @@
-"""Fusion: from a photo, and perhaps the question, to the embeddings in the decoder's prefix.
+"""The `paper` preset's backbone: frozen image and text encoders, a cross-modal transformer and a decoder."""
 
-Each kind has `encode`, the frozen and cacheable part, and `forward`, which returns the prefix's embeddings
-(slots, hidden) and f_cross (batch, width), or None where the decoder's prompt states serve as f_cross.
-"""
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import nn
-from transformers import Idefics3Config
-from transformers.models.idefics3.modeling_idefics3 import Idefics3Connector
-
-from .configuration_evqa import EvqaConfig
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, GenerationMixin, PreTrainedConfig, PreTrainedModel
+from transformers.configuration_utils import SubConfigSpec
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+from transformers.utils import ModelOutput
 
 HEAD_WIDTH = 32
 
 
-class ConnectorFusion(nn.Module):
-    """SmolVLM's vision tower and connector. The question meets the photo inside the decoder."""
+class FusionConfig(PreTrainedConfig):
+    """`prefix_length` is the number of embeddings that the decoder reads in place of the photo."""
 
-    def __init__(self, config: EvqaConfig, image_encoder: nn.Module, connector: nn.Module | None = None) -> None:
-        super().__init__()
-        self.width = config.text_config.hidden_size
-        self.image_encoder = image_encoder
-        self.connector = connector or Idefics3Connector(
-            Idefics3Config(
-                vision_config={"hidden_size": config.vision_config.hidden_size},
-                text_config={"model_type": "llama", "hidden_size": self.width, "num_attention_heads": 1},
-                scale_factor=config.pixel_shuffle_factor,
-            )
-        )
+    model_type = "evqa_fusion"
+    sub_configs_defaults = {
+        "vision_config": SubConfigSpec(config_class=AutoConfig, model_type="clip_vision_model"),
+        "question_config": SubConfigSpec(config_class=AutoConfig, model_type="clip_text_model"),
+        "text_config": SubConfigSpec(config_class=AutoConfig, model_type="gpt2"),
+    }
 
-    def encode(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        return self.connector(self.image_encoder(pixel_values).last_hidden_state)  # (tiles, slots, hidden)
-
-    def forward(self, image_features: torch.Tensor, *_: torch.Tensor | None) -> tuple[torch.Tensor, None]:
-        return image_features.flatten(0, 1), None
+    vision_config: Any = None
+    question_config: Any = None
+    text_config: Any = None
+    fusion_width: int = 256
+    fusion_layers: int = 2
+    prefix_length: int = 10
 
 
 class CrossModalTransformer(nn.Module):
     """Learned queries and the question's tokens attend to each other and to the photo's patches."""
 
-    def __init__(self, config: EvqaConfig) -> None:
+    def __init__(self, config: FusionConfig) -> None:
         super().__init__()
         width = config.fusion_width
         self.queries = nn.Embedding(config.prefix_length, width)
@@ -65,30 +60,54 @@ class CrossModalTransformer(nn.Module):
         return self.prefix_projection(states[:, : queries.shape[1]]), masked_mean(states, mask)
 
 
-class CrossModalFusion(nn.Module):
-    """The poster's: frozen image and text encoders, a cross-modal transformer and a projection to a prefix."""
+class FusionModel(PreTrainedModel, GenerationMixin):
+    """An image-text-to-text model with one more step, `fuse`. `parts` are loaded modules, in place of new ones."""
 
-    def __init__(self, config: EvqaConfig, image_encoder: nn.Module, question_encoder: nn.Module) -> None:
-        super().__init__()
-        self.width = config.fusion_width
-        self.image_encoder = image_encoder
-        self.question_encoder = question_encoder
+    config_class = FusionConfig
+    input_modalities = ("image", "text")
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    _no_split_modules = ["CrossModalTransformer"]
+    _keep_in_fp32_modules_strict = ["cross_modal"]
+
+    def __init__(self, config: FusionConfig, parts: Mapping[str, PreTrainedModel] | None = None) -> None:
+        super().__init__(config)
+        parts = parts or {}
+        self.image_encoder = parts.get("image_encoder") or AutoModel.from_config(config.vision_config)
+        self.question_encoder = parts.get("question_encoder") or AutoModel.from_config(config.question_config)
         self.cross_modal = CrossModalTransformer(config)
+        self.decoder = parts.get("decoder") or AutoModelForCausalLM.from_config(config.text_config)
+        self.post_init()
 
-    def encode(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        return self.image_encoder(pixel_values).last_hidden_state  # (photos, patches, width)
+    def get_input_embeddings(self) -> nn.Module:
+        return self.decoder.get_input_embeddings()
+
+    def get_output_embeddings(self) -> nn.Module:
+        return self.decoder.get_output_embeddings()
+
+    def get_image_features(self, pixel_values: torch.Tensor, **_: Any) -> BaseModelOutputWithPooling:
+        return BaseModelOutputWithPooling(pooler_output=self.image_encoder(pixel_values).last_hidden_state)
+
+    def fuse(
+        self, patches: torch.Tensor, question_ids: torch.Tensor, question_mask: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The image features that `forward` takes (batch, prefix_length, hidden), and f_cross (batch, width)."""
+        question = self.question_encoder(input_ids=question_ids, attention_mask=question_mask).last_hidden_state
+        dtype = next(self.cross_modal.parameters()).dtype
+        return self.cross_modal(patches.to(dtype), question.to(dtype), question_mask)
 
     def forward(
         self,
-        image_features: torch.Tensor,
-        photo_index: torch.Tensor,
-        question_ids: torch.Tensor,
-        question_mask: torch.Tensor,
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        question = self.question_encoder(input_ids=question_ids, attention_mask=question_mask).last_hidden_state
-        # Rows without a photo borrow one here; they have no slots, and no loss reads their f_cross.
-        prefix, cross = self.cross_modal(image_features[photo_index], question, question_mask)
-        return prefix[photo_index >= 0].flatten(0, 1), cross
+        input_ids: torch.Tensor,
+        mm_token_type_ids: torch.Tensor | None = None,
+        mm_encoder_outputs: Mapping[str, ModelOutput] | None = None,
+        **decoder_inputs: Any,
+    ) -> ModelOutput:
+        embeddings = self.get_input_embeddings()(input_ids)
+        if mm_encoder_outputs and mm_token_type_ids is not None:
+            slots = mm_encoder_outputs["image"].pooler_output.to(embeddings.dtype)
+            embeddings = embeddings.masked_scatter(mm_token_type_ids.bool()[..., None], slots)
+        return self.decoder(inputs_embeds=embeddings, **decoder_inputs)
 
 
 def masked_mean(states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:

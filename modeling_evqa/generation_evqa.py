@@ -1,71 +1,101 @@
 """Decoding from a shared prompt: beam search, and the likelihood of given endings."""
 
-from typing import Any, NamedTuple
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
-from .decoder_evqa import Context
+from .context_evqa import Context
+from .search_evqa import Search
 
 ENDINGS_AT_ONCE = 16  # each holds a copy of its prompt's keys and values
 
 
-class Hypothesis(NamedTuple):
-    row: int
-    ids: list[int]
+class Beam(NamedTuple):
+    ids: list[int]  # without the end token
     log_prob: float
+    score: float = 0.0  # by which finished beams are ranked: `log_prob` over length to the power of the penalty
 
 
-def beam_search(
-    decoder: Any, context: Context, end_id: int, limit: int, beams: int = 1, length_penalty: float = 1.0
-) -> list[Hypothesis]:
-    """Each row's best ending of 1 to `limit` tokens, without its end token. One beam is greedy search.
+class _Option(NamedTuple):
+    rank: float
+    log_prob: float
+    parent: int
+    token: int
+
+
+def beam_search(context: Context, search: Search) -> list[list[Beam]]:
+    """Each row's finished beams, best first. None is empty.
 
     Rows end on their own and leave the batch, so no row's result or cost depends on its neighbours.
     """
-    live = [Hypothesis(row, [], 0.0) for row in range(len(context.rows))]
-    ended: list[list[Hypothesis]] = [[] for _ in live]
+    last_ids = context.tokens["input_ids"][:, -1].tolist()
+    live = [(row, Beam([], 0.0)) for row in range(len(last_ids))]
+    ended: list[list[Beam]] = [[] for _ in live]
     while live:
-        options: dict[int, list[tuple[float, int, int]]] = {}
-        next_tokens = zip(live, context.next_log_probs.tolist(), context.next_ids.tolist(), strict=True)
-        for parent, (hypothesis, log_probs, ids) in enumerate(next_tokens):
-            options.setdefault(hypothesis.row, []).extend(
-                (hypothesis.log_prob + log_prob, parent, token)
-                for log_prob, token in zip(log_probs, ids, strict=True)
-                if hypothesis.ids or token != end_id
-            )
+        seen = context.rows.new_tensor([[last_ids[row], *beam.ids] for row, beam in live])
+        log_probs = context.logits.float().log_softmax(-1)  # (live beams, vocabulary)
         survivors, parents = [], []
-        for row, ranked in options.items():
-            for log_prob, parent, token in sorted(ranked, reverse=True)[: beams - len(ended[row])]:
-                longer = Hypothesis(row, live[parent].ids + [token] * (token != end_id), log_prob)
-                if token == end_id or len(longer.ids) == limit:
-                    ended[row].append(longer)
+        for row, options in _options(live, _adjusted(log_probs, seen, search), search).items():
+            for option in sorted(options, reverse=True)[: search.beams - len(ended[row])]:
+                is_end = option.token in search.end_ids
+                ids = live[option.parent][1].ids + ([] if is_end else [option.token])
+                if is_end or len(ids) == search.limit:
+                    score = option.log_prob / (len(ids) + 1) ** search.length_penalty
+                    ended[row].append(Beam(ids, option.log_prob, score))
                 else:
-                    survivors.append(longer)
-                    parents.append(parent)
+                    survivors.append((row, Beam(ids, option.log_prob)))
+                    parents.append(option.parent)
         if live := survivors:
-            tokens = context.rows.new_tensor([hypothesis.ids[-1:] for hypothesis in live])
-            context = context.select(tokens.new_tensor(parents))
-            context = context.read(decoder.get_input_embeddings()(tokens), torch.ones_like(tokens))
-    return [max(row, key=lambda ending: ending.log_prob / (len(ending.ids) + 1) ** length_penalty) for row in ended]
+            tokens = seen.new_tensor([beam.ids[-1:] for _, beam in live])
+            context = context.select(seen.new_tensor(parents)).read(tokens, torch.ones_like(tokens))
+    if not all(ended):
+        raise ValueError("the decoder has no token left to choose: its outputs are not finite, or all are suppressed")
+    return [sorted(beams, key=lambda beam: beam.score, reverse=True) for beams in ended]
 
 
-def ending_log_probs(
-    decoder: Any, prompt: Context, ids: torch.Tensor, mask: torch.Tensor, rows: torch.Tensor, end_id: int
-) -> torch.Tensor:
-    """(endings,): the log-probability that row `rows[i]` goes on with the left-padded `ids[i]`, and then ends."""
-    totals = []
-    for some_ids, some_mask, some_rows in zip(*(x.split(ENDINGS_AT_ONCE) for x in (ids, mask, rows)), strict=True):
-        states = prompt.select(some_rows).read(decoder.get_input_embeddings()(some_ids), some_mask).states
-        # What predicts each token: the prompt's last state up to the first real one, then the token before.
-        last = prompt.states[some_rows, -1:]
-        before = torch.cat([last, torch.where(some_mask[..., None], states, last)], dim=1)
-        targets = torch.nn.functional.pad(some_ids, (0, 1), value=end_id)
-        log_probs = decoder.get_output_embeddings()(before).float().log_softmax(-1).gather(-1, targets[..., None])
-        totals.append((log_probs[..., 0] * torch.nn.functional.pad(some_mask, (0, 1), value=True)).sum(1))
-    return torch.cat(totals)
+def _adjusted(log_probs: torch.Tensor, seen: torch.Tensor, search: Search) -> torch.Tensor:
+    if seen.shape[1] == 1:
+        log_probs[:, list(search.end_ids)] = -math.inf
+    log_probs = search.processors(seen, log_probs)
+    return log_probs.log_softmax(-1) if search.do_sample else log_probs
 
 
-def pad_rows(rows: list[list[int]], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Left-padded ids and their mask."""
-    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, -1, "left").to(device)
+def _options(live: list[tuple[int, Beam]], log_probs: torch.Tensor, search: Search) -> dict[int, list[_Option]]:
+    """For each row, the best ways in which its beams could go on."""
+    ranks = log_probs
+    if search.do_sample:  # the top ranks under Gumbel noise are a sample without replacement
+        ranks = log_probs - torch.empty_like(log_probs).exponential_().log()
+    ranks, tokens = ranks.topk(search.beams)
+    best = zip(ranks.tolist(), log_probs.gather(1, tokens).tolist(), tokens.tolist(), strict=True)
+    options = defaultdict(list)
+    for parent, ((row, beam), choices) in enumerate(zip(live, best, strict=True)):
+        for rank, log_prob, token in zip(*choices, strict=True):
+            if math.isfinite(log_prob):
+                options[row].append(_Option(beam.log_prob + rank, beam.log_prob + log_prob, parent, token))
+    return options
+
+
+def ending_log_probs(prompt: Context, endings: Sequence[Sequence[list[int]]], end_id: int) -> list[list[float]]:
+    """For each row, the log-probability that it goes on with each of its endings, and then ends."""
+    first_log_probs = prompt.logits.float().log_softmax(-1)
+    flat = [(row, ids) for row, own in enumerate(endings) for ids in own]
+    totals: list[list[float]] = [[] for _ in endings]
+    for start in range(0, len(flat), ENDINGS_AT_ONCE):
+        rows, some = zip(*flat[start : start + ENDINGS_AT_ONCE], strict=True)
+        ids, mask = pad_rows(some, prompt.rows.device, side="right")
+        logits = prompt.select(ids.new_tensor(rows)).read(ids, mask, scored=mask).logits
+        targets = ids.new_tensor([token for ending in some for token in [*ending[1:], end_id]])
+        losses = torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none")
+        for row, ending, own in zip(rows, some, losses.split([len(ending) for ending in some]), strict=True):
+            totals[row].append(float(first_log_probs[row, ending[0]] - own.sum()))
+    return totals
+
+
+def pad_rows(rows: Sequence[list[int]], device: torch.device, side: str = "left") -> tuple[torch.Tensor, torch.Tensor]:
+    """Padded ids and their mask."""
+    ids = pad_sequence([torch.tensor(row) for row in rows], True, -1, side).to(device)
     return ids.clamp(min=0), ids >= 0

@@ -1,161 +1,175 @@
 """`EvqaModel`: an answer, a textual rationale and a visual rationale from a photo and a question."""
 
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
-from transformers import (
-    AutoModel,
-    AutoModelForCausalLM,
-    AutoModelForZeroShotObjectDetection,
-    initialization,
-)
+from transformers import AutoModelForImageTextToText, PreTrainedModel, initialization
 
-from .answers_evqa import Candidates, ClassifierAnswerHead, GenerativeAnswerHead
-from .card_evqa import ModelWithCard
+from .answers_evqa import Candidates, ClassifierAnswerHead, classify_answers, explain_answers, write_answers
 from .configuration_evqa import EvqaConfig
-from .decoder_evqa import Context, decoder_step
-from .detectors_evqa import DETECTORS
-from .fusion_evqa import ConnectorFusion, CrossModalFusion, masked_mean
-from .grounding_evqa import GroundingHead, GroundingOutput, ZeroLinear
-from .losses_evqa import AlignmentHead, box_loss, soft_answer_loss, token_loss
+from .context_evqa import Context
+from .decoder_evqa import Decoder, TorchDecoder
+from .fusion_evqa import FusionConfig, FusionModel, masked_mean
+from .generation_evqa import beam_search, pad_rows
+from .grounder_evqa import Grounder, GroundingOutput
+from .losses_evqa import LOSS_TERMS, AlignmentHead, soft_answer_loss, token_loss
+from .merging_evqa import merging_patches
 from .outputs_evqa import EvqaGeneration, EvqaOutput
 from .pipeline_evqa import EvqaPipeline  # noqa: F401  (so that every saved checkpoint carries the pipeline's code)
+from .prefixes_evqa import STACKED, Prefix, Tensors, encode_prefix, has_photo, tower_features
+from .saving_evqa import SavedModel
+from .search_evqa import given_settings, rationale_search
 
 __all__ = ["EvqaModel"]
 
 Tensor = torch.Tensor
-LOSS_TERMS = ("ans", "tr", "vr", "ta")
 
 
-class EvqaModel(ModelWithCard):
-    """Takes `EvqaProcessor`'s batches. `backbones` are loaded modules to use in place of newly built ones."""
+class EvqaModel(SavedModel):
+    """A vision-language model, kept whole, and a grounder. It takes `EvqaProcessor`'s batches.
+
+    `vlm` and `grounder` are loaded modules to use in place of newly built ones.
+    """
 
     config_class = EvqaConfig
     base_model_prefix = "evqa"
     input_modalities = ("image", "text")
     accepts_loss_kwargs = False
-    _supports_sdpa = True
-    _no_split_modules = ["GroundingHead", "CrossModalTransformer"]
-    _keep_in_fp32_modules_strict = ["grounding_head"]  # box coordinates need more than bfloat16's 8 bits
+    supports_gradient_checkpointing = True
+    _supports_sdpa = _supports_flash_attn = _supports_flex_attn = True  # the backbone has the last word
+    _keep_in_fp32_modules_strict = ["alignment_head", "answer_head"]
 
-    def __init__(self, config: EvqaConfig, backbones: dict[str, nn.Module] | None = None) -> None:
+    def __init__(
+        self, config: EvqaConfig, vlm: PreTrainedModel | None = None, grounder: Grounder | None = None
+    ) -> None:
         super().__init__(config)
-        loaded = backbones or {}
-        image_encoder = loaded.get("image_encoder") or AutoModel.from_config(config.vision_config)
-        self.fusion: Any
-        if config.question_config is None:
-            self.fusion = ConnectorFusion(config, image_encoder, loaded.get("connector"))
-        else:
-            question_encoder = loaded.get("question_encoder") or AutoModel.from_config(config.question_config)
-            self.fusion = CrossModalFusion(config, image_encoder, question_encoder)
-        self.decoder: Any = loaded.get("decoder") or AutoModelForCausalLM.from_config(config.text_config)
-        self.answer_head: Any = (
-            ClassifierAnswerHead(config, self.fusion.width)
-            if config.answer_head == "classifier"
-            else GenerativeAnswerHead(config)
+        has_fusion = config.vlm_config.model_type == FusionConfig.model_type
+        self.vlm: PreTrainedModel = vlm or (FusionModel if has_fusion else AutoModelForImageTextToText.from_config)(
+            config.vlm_config
         )
-        self.alignment_head = AlignmentHead(config, self.fusion.width)
-        self.detector: Any = None
-        if config.detector_config is not None:
-            kind = DETECTORS[config.detector_config.model_type]
-            build = partial(AutoModelForZeroShotObjectDetection.from_config, **kind.build_options)
-            self.detector = kind(loaded.get("detector") or build(config.detector_config))
-            self.grounding_head = GroundingHead(config, self.detector.query_width, self.detector.region_width)
+        if grounder is None and config.grounder_config is not None:
+            config.grounder_config._attn_implementation = None  # the choice is for the backbone; a detector has few
+            grounder = Grounder(config.grounder_config)
+        self.grounder = grounder
+        cross_width = config.vlm_config.fusion_width if has_fusion else config.get_text_config().hidden_size
+        self.answer_head = ClassifierAnswerHead(config, cross_width) if config.answer_head == "classifier" else None
+        self.alignment_head = AlignmentHead(config, cross_width)
+        self.shares_prefixes = True  # whether rows about one photo may read its tokens once
         self.runtime: Any = None  # compiled stand-ins for the towers and the decoder, if any
         self.post_init()
-        # `post_init` asks only direct children, and would lose the box heads that Grounding DINO ties.
-        self.all_tied_weights_keys = self.get_expanded_tied_weights_keys(all_submodels=True)
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
-        if isinstance(module, ZeroLinear):
-            initialization.zeros_(module.weight)
-        elif isinstance(module, AlignmentHead):
+        if isinstance(module, AlignmentHead):
             projection = nn.init.orthogonal_(torch.empty(module.cross_projection.shape, dtype=torch.float32))
             initialization.copy_(module.cross_projection, projection)
 
-    def towers(self) -> list[nn.Module]:
-        """The parts that training leaves frozen."""
-        names = ("image_encoder", "connector", "question_encoder")
-        parts = [*(getattr(self.fusion, name, None) for name in names), self.detector]
-        return [part for part in parts if part is not None]
+    @property
+    def detector(self) -> nn.Module | None:
+        return self.grounder and self.grounder.detector
+
+    def image_towers(self) -> list[nn.Module]:
+        """The parts of the backbone that training leaves frozen: all that lies beside its decoder."""
+        trained = (self.vlm.get_decoder(), self.vlm.get_output_embeddings(), getattr(self.vlm, "cross_modal", None))
+        return [part for part in self.vlm.base_model.children() if part not in trained]
 
     def train(self, mode: bool = True) -> "EvqaModel":
         super().train(mode)
-        for tower in self.towers():
+        for tower in self.image_towers():
             tower.eval()
         return self
 
     def get_input_embeddings(self) -> nn.Module:
-        return self.decoder.get_input_embeddings()
+        return self.vlm.get_input_embeddings()
 
-    def _part(self, name: str, eager: Any) -> Any:
-        return (self.runtime and self.runtime.part(name, self)) or eager
+    def _compiled(self, name: str) -> Any:
+        return self.runtime and self.runtime.part(name, self)
 
-    @torch.no_grad()
-    def encode_image(self, pixel_values: Tensor) -> Tensor:
-        """The frozen image tower's output, which `forward` and `generate` take as `image_features`."""
-        return self._part("image", self.fusion.encode)(pixel_values.to(self.device, self.dtype))
+    # What depends on the photo alone
 
     @torch.no_grad()
+    def encode_image(self, prefix: Prefix, pixel_values: Tensor) -> Tensors:
+        """One photo's prefix with the frozen tower's features, which then stands for its pixels in `prefixes`."""
+        prefix, pixel_values = self._placed(prefix), pixel_values.to(self.device, self.vlm.dtype)
+        if tower := self._compiled("image"):
+            return encode_prefix(self.vlm, prefix, partial(tower, pixel_values))
+        with merging_patches(self.vlm.get_encoder("image")) if self.config.merge_patches else nullcontext():
+            return encode_prefix(self.vlm, prefix, partial(tower_features, self.vlm, pixel_values))
+
     def encode_regions(self, detector_pixel_values: Tensor) -> Tensor:
-        """The frozen detector's reading of the photo, which `forward` and `ground` take as `detector_features`."""
-        return self._part("regions", self.detector.encode)(detector_pixel_values.to(self.device, self.dtype))
+        """The frozen detector's reading of the photos, which `forward` and `ground` take as `detector_features`."""
+        return (self._compiled("regions") or self._grounder().encode)(detector_pixel_values)
 
-    def _read(self, embeddings: Tensor, mask: Tensor) -> Context:
-        return Context.start(self._part("decoder", partial(decoder_step, self.decoder)), embeddings, mask)
-
-    def _read_text(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor,
-        prefix_ids: Tensor,
-        prefix_mask: Tensor,
-        prefix_slots: Tensor,
-        prefix_index: Tensor,
-        photo_index: Tensor,
-        pixel_values: Tensor | None = None,
-        image_features: Tensor | None = None,
-        question_ids: Tensor | None = None,
-        question_mask: Tensor | None = None,
-        **_: Any,
-    ) -> tuple[Context, Tensor | None]:
-        """Read each distinct prefix once, then every row's text. Also returns the fusion's own f_cross, if any."""
-        embed = self.get_input_embeddings()
-        prefixes, cross = embed(prefix_ids), None
-        if pixel_values is not None:
-            image_features = self.encode_image(pixel_values)
-        if image_features is not None:
-            slots, cross = self.fusion(image_features.to(prefixes.dtype), photo_index, question_ids, question_mask)
-            prefixes = prefixes.index_put((prefix_slots,), slots.to(prefixes.dtype))
-        elif prefix_slots.any():
-            raise ValueError("the batch has photos, but neither pixel_values nor image_features")
-        return self._read(prefixes, prefix_mask).select(prefix_index).read(embed(input_ids), attention_mask), cross
+    # Training
 
     def forward(
         self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        photo_index: Tensor,
+        prefixes: Sequence[Prefix] = (),
+        pixel_values: Sequence[Tensor] = (),
+        question_ids: Tensor | None = None,
+        question_mask: Tensor | None = None,
         labels: Tensor | None = None,
-        target_boxes: Tensor | None = None,
-        target_counts: Any = None,
-        **inputs: Any,
+        prompt_mask: Tensor | None = None,
+        rationale_mask: Tensor | None = None,
+        clue_mask: Tensor | None = None,
+        answer_scores: Tensor | None = None,
+        phrases: Mapping[str, Tensor] | None = None,
+        detector_pixel_values: Tensor | None = None,
+        detector_features: Tensor | None = None,
+        cue_ids: Tensor | None = None,
+        output_logits: bool | None = None,
     ) -> EvqaOutput:
-        """Takes the processor's batch. `inputs` are the arguments of `_read_text`, `_text_losses` and `ground`."""
-        if labels is None and target_boxes is None:
-            states = self._read_text(**inputs)[0].states
-            return EvqaOutput(logits=self.decoder.get_output_embeddings()(states[:, -1]))
+        """
+        Args:
+            input_ids, attention_mask: (batch, tokens): each row's text after its prefix, padded on the left.
+            photo_index: (batch,): each row's place in `prefixes`, or -1 where it has no photo.
+            prefixes, pixel_values: One for each distinct photo. Prefixes from `encode_image` need no pixel values.
+            question_ids, question_mask: For the `paper` preset's question encoder.
+            labels, prompt_mask, rationale_mask: (batch, tokens): the tokens to learn, or -100, and each one's role.
+            clue_mask, answer_scores: The classifier's view of the rationale, and its soft targets.
+            phrases: The phrases to box, with their targets. They need `detector_pixel_values` or `detector_features`.
+            cue_ids: For `generate`. It is accepted so that one batch serves both.
+            output_logits: Return every token's logits, which takes much memory. By default, only outside training.
+        """
+        if labels is None and phrases is None:
+            prompt, _ = self._start(photo_index, prefixes, pixel_values, question_ids, question_mask)
+            return EvqaOutput(logits=prompt.read(input_ids, attention_mask).logits)
 
         terms = dict.fromkeys(LOSS_TERMS, torch.zeros(0, device=self.device))  # a value for each record
         logits, answer_logits, grounding = None, None, GroundingOutput()
-        if labels is not None:
-            context, cross = self._read_text(**inputs)
-            text_terms, logits, answer_logits = self._text_losses(context.states, cross, labels, **inputs)
-            terms |= text_terms
-        if target_boxes is not None:
-            grounding = self.ground(**inputs)
-            terms["vr"] = box_loss(grounding, target_boxes, target_counts, inputs["phrase_rows"])
+        if labels is not None and prompt_mask is not None and rationale_mask is not None:
+            start, cross = self._start(photo_index, prefixes, pixel_values, question_ids, question_mask)
+            output_logits = not self.training if output_logits is None else output_logits
+            predicts = nn.functional.pad(labels[:, 1:] >= 0, (0, 1))  # the tokens that come before a label
+            text = start.read(input_ids, attention_mask, scored=attention_mask if output_logits else predicts)
+            predicted = text.logits[predicts[attention_mask]] if output_logits else text.logits
+            terms |= _token_losses(predicted, labels, rationale_mask)
+            if output_logits:
+                logits = text.logits.new_zeros(*labels.shape, predicted.shape[1]).index_put(
+                    (attention_mask,), text.logits
+                )
+
+            cross = masked_mean(text.states, prompt_mask) if cross is None else cross
+            aligned = (photo_index >= 0) & rationale_mask.any(1)
+            terms["ta"] = self.alignment_head(masked_mean(text.states, rationale_mask), cross)[aligned]
+            if self.answer_head is not None and answer_scores is not None:
+                answer_logits = self.answer_head(cross, self.get_input_embeddings()(input_ids), clue_mask)
+                answered = (photo_index >= 0) & (answer_scores[:, 0] >= 0)
+                terms["ans"] = soft_answer_loss(answer_logits[answered], answer_scores[answered])
+        elif labels is not None:
+            raise ValueError("labels need the prompt_mask and rationale_mask that the processor gives with them")
+        if phrases is not None:
+            grounding = self.ground(phrases, detector_features, detector_pixel_values)
+            terms["vr"] = self._grounder().loss(grounding, self._placed(phrases))
 
         means = {name: values.sum() / max(len(values), 1) for name, values in terms.items()}
         return EvqaOutput(
@@ -168,104 +182,136 @@ class EvqaModel(ModelWithCard):
             pred_boxes=grounding.boxes,
         )
 
-    def total_loss(self, terms: dict[str, Any]) -> Any:
+    def total_loss(self, terms: Mapping[str, Any]) -> Any:
         return terms["ans"] + terms["tr"] + terms["vr"] + self.config.alignment_weight * terms["ta"]
 
-    def _text_losses(
-        self,
-        states: Tensor,
-        cross: Tensor | None,
-        labels: Tensor,
-        input_ids: Tensor,
-        photo_index: Tensor,
-        prompt_mask: Tensor,
-        rationale_mask: Tensor,
-        clue_mask: Tensor | None = None,
-        answer_scores: Tensor | None = None,
-        **_: Any,
-    ) -> tuple[dict[str, Tensor], Tensor, Tensor | None]:
-        """L_ans, L_tr and L_ta, with the token logits and the classifier's."""
-        rows, places = (labels >= 0).nonzero(as_tuple=True)
-        logits, tokens = self.decoder.get_output_embeddings()(states[rows, places - 1]), labels[rows, places]
-        explains = rationale_mask[rows, places]
-        terms = {
-            "ans": token_loss(logits[~explains], tokens[~explains], rows[~explains]),
-            "tr": token_loss(logits[explains], tokens[explains], rows[explains]),
-        }
-        answer_logits, has_photo = None, photo_index >= 0
-        if has_photo.any():
-            cross = masked_mean(states, prompt_mask) if cross is None else cross
-            aligned = has_photo & rationale_mask.any(1)
-            terms["ta"] = self.alignment_head(masked_mean(states, rationale_mask)[aligned], cross[aligned])
-            if answer_scores is not None:
-                answer_logits = self.answer_head(cross, self.get_input_embeddings()(input_ids), clue_mask)
-                answered = has_photo & (answer_scores[:, 0] >= 0)
-                terms["ans"] = soft_answer_loss(answer_logits[answered], answer_scores[answered])
-        return terms, logits, answer_logits
+    # Answering
 
     @torch.no_grad()
     def generate(
         self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        photo_index: Tensor,
         cue_ids: Tensor,
-        candidate_ids: Tensor | None = None,
-        candidate_mask: Any = None,
-        candidate_rows: Any = None,
-        num_beams: int | None = None,
+        prefixes: Sequence[Prefix],
+        pixel_values: Sequence[Tensor] = (),
+        question_ids: Tensor | None = None,
+        question_mask: Tensor | None = None,
+        candidates: Candidates | None = None,
         explain: bool = True,
-        **inputs: Any,
+        **generate_kwargs: Any,
     ) -> EvqaGeneration:
-        """The answers and their rationales, from one pass over a processor batch that has no targets."""
+        """The answers and their rationales, from a processor batch that has no targets.
+
+        Args:
+            candidates: From `EvqaProcessor.encode_candidates`. A row that has some is answered with the likeliest.
+            explain: False writes no rationale, unless the answer needs one.
+            generate_kwargs: Transformers' generation settings, for the rationale. They override `generation_config`.
+        """
         if self.training:
             raise ValueError("call model.eval() before generate()")
-        prompt, cross = self._read_text(**inputs)
-        cross = masked_mean(prompt.states, inputs["attention_mask"]) if cross is None else cross
-        candidates = None if candidate_ids is None else Candidates(candidate_ids, candidate_mask, candidate_rows)
-        beams = (num_beams or self.config.rationale_beams) if explain else 0
-        answers, rationales = self.answer_head.respond(self.decoder, prompt, cross, cue_ids, candidates, beams)
-        has_rivals = [candidates is not None and (candidates.rows == row).sum() > 1 for row in range(len(answers))]
+        settings = given_settings({"generation_config": self.generation_config}) | given_settings(generate_kwargs)
+        search = rationale_search(self.vlm, self.config, settings)
+        candidates = candidates or [[] for _ in input_ids]
+        start, cross = self._start(photo_index, prefixes, pixel_values, question_ids, question_mask)
+        self._check_room(start.tokens["input_ids"].shape[1] + input_ids.shape[1] + search.limit)
+        prompt = start.read(input_ids, attention_mask)
+        if self.answer_head is None:
+            answers = write_answers(prompt, candidates, self.config)
+            rationales = explain_answers(prompt, answers, cue_ids, search) if explain else [[] for _ in answers]
+        else:
+            rationales = beam_search(prompt, search)
+            ids, mask = pad_rows([beams[0].ids for beams in rationales], self.device)
+            answers = classify_answers(self.answer_head(cross, self.get_input_embeddings()(ids), mask), candidates)
         return EvqaGeneration(
             answer_ids=[answer.ids for answer in answers],
-            rationale_ids=rationales,
-            scores=[
-                answer.share if rivals else self._calibrate(answer.probability)
-                for answer, rivals in zip(answers, has_rivals, strict=True)
-            ],
-            probabilities=[answer.probability for answer in answers],
+            scores=[answer.score(self.config.calibration) for answer in answers],
+            probabilities=[math.exp(answer.log_prob) for answer in answers],
             choices=[answer.choice for answer in answers],
+            candidate_log_probs=[answer.candidate_log_probs for answer in answers],
+            rationales=rationales,
         )
-
-    def _calibrate(self, probability: float) -> float:
-        if self.config.calibration is None:
-            return probability
-        slope, intercept = self.config.calibration
-        return float((slope * torch.tensor(probability).logit(eps=1e-6) + intercept).sigmoid())
-
-    def phrase_states(self, sentence_ids: Tensor, sentence_mask: Tensor, owners: Tensor, phrase_mask: Tensor) -> Tensor:
-        """(phrases, hidden). The decoder reads the sentence alone, so any system's sentence can be grounded."""
-        states = self._read(self.get_input_embeddings()(sentence_ids), sentence_mask).states
-        return masked_mean(states[owners], phrase_mask)
 
     def ground(
         self,
-        sentence_ids: Tensor,
-        sentence_mask: Tensor,
-        phrase_mask: Tensor,
-        phrase_sentences: Tensor,
-        phrase_rows: Tensor,
-        phrase_plurals: Tensor,
-        query_ids: Tensor,
-        query_mask: Tensor,
-        photo_index: Tensor,
+        phrases: Mapping[str, Tensor],
+        detector_features: Tensor | None = None,
         detector_pixel_values: Tensor | None = None,
-        detector_features: Any = None,
-        **_: Any,
     ) -> GroundingOutput:
-        """Score boxes for the phrases from `EvqaProcessor.encode_phrases`. `photo_index` gives each row's photo."""
-        if self.detector is None:
-            raise ValueError("this model is Ours-C: it has no grounding head")
-        if detector_pixel_values is not None:
+        """Score boxes for the phrases from `EvqaProcessor.encode_phrases`."""
+        grounder, phrases = self._grounder(), self._placed(phrases)
+        if detector_features is None:
+            if detector_pixel_values is None:
+                raise ValueError("phrases need detector_pixel_values or detector_features")
             detector_features = self.encode_regions(detector_pixel_values)
-        states = self.phrase_states(sentence_ids, sentence_mask, phrase_sentences, phrase_mask)
-        features = detector_features.to(self.dtype)
-        detect = partial(self.detector, features, photo_index[phrase_rows], phrase_rows, query_ids, query_mask)
-        return self.grounding_head(states, phrase_plurals, detect)
+        states = self._phrase_states(phrases) if grounder.config.decoder_width else None
+        return grounder(detector_features.to(self.device), phrases, states)
+
+    # Reading
+
+    def _decoder(self) -> Decoder:
+        return self._compiled("decoder") or TorchDecoder(self.vlm)
+
+    def _start(
+        self,
+        photo_index: Tensor,
+        prefixes: Sequence[Prefix],
+        pixel_values: Sequence[Tensor],
+        question_ids: Tensor | None,
+        question_mask: Tensor | None,
+    ) -> tuple[Context, Tensor | None]:
+        """Each row at the end of its prefix, and f_cross if the backbone has a fusion of its own."""
+        encoded = list(map(self.encode_image, prefixes, pixel_values))
+        for prefix in map(self._placed, prefixes[len(encoded) :]):
+            encoded.append(prefix if "position_ids" in prefix else encode_prefix(self.vlm, prefix))
+        if not all(has_photo(encoded[photo]) for photo in photo_index.tolist() if photo >= 0):
+            raise ValueError("the batch has photos, but neither their pixel_values nor prefixes from encode_image")
+        rows, cross = photo_index % len(encoded), None
+        if question_ids is not None:
+            encoded, cross = self._fuse([encoded[row] for row in rows], question_ids, question_mask)
+            rows = torch.arange(len(rows), device=rows.device)
+        decoder = self._decoder()
+        context = Context.unread(decoder, encoded)
+        if self.shares_prefixes and decoder.prefers_prefixes_apart(len(encoded), len(rows)):
+            context = context.read_prefixes()
+        return context.select(rows), cross
+
+    def _fuse(self, prefixes: list[Tensors], question_ids: Tensor, mask: Tensor | None) -> tuple[list[Tensors], Tensor]:
+        """The `paper` preset's prefixes depend on the question too, so each row gets its own."""
+        # Rows without a photo borrow one. They have no slots, and no loss reads their f_cross.
+        blank = torch.zeros(1, 1, self.config.vlm_config.vision_config.hidden_size, device=self.device)
+        borrowed = next((prefix[STACKED] for prefix in prefixes if has_photo(prefix)), blank)
+        slots, cross = self.vlm.fuse(torch.cat([own.get(STACKED, borrowed) for own in prefixes]), question_ids, mask)
+        fused = [own | {STACKED: slots[row, None]} if has_photo(own) else own for row, own in enumerate(prefixes)]
+        return fused, cross
+
+    def _phrase_states(self, phrases: Mapping[str, Tensor]) -> Tensor:
+        """(phrases, hidden). The decoder reads the sentence alone, so any system's sentence can be grounded."""
+        sentences = zip(phrases["sentence_ids"], phrases["sentence_mask"], strict=True)
+        prefixes = [encode_prefix(self.vlm, {"input_ids": ids[None, mask]}) for ids, mask in sentences]
+        states = Context.unread(self._decoder(), prefixes).read_prefixes().states
+        return masked_mean(states[phrases["phrase_sentences"]], phrases["phrase_tokens"])
+
+    def _grounder(self) -> Grounder:
+        if self.grounder is None:
+            raise ValueError("this model is Ours-C: it has no grounding head")
+        return self.grounder
+
+    def _placed(self, tensors: Mapping[str, Tensor]) -> Tensors:
+        return {name: tensor.to(self.device) for name, tensor in tensors.items()}
+
+    def _check_room(self, tokens: int) -> None:
+        limit = getattr(self.config.get_text_config(), "max_position_embeddings", math.inf)
+        if tokens > limit:
+            raise ValueError(f"the photo, question and reply take up to {tokens:,} tokens; the decoder reads {limit:,}")
+
+
+def _token_losses(logits: Tensor, labels: Tensor, rationale_mask: Tensor) -> dict[str, Tensor]:
+    """L_ans and L_tr, from the logits (labelled tokens, vocabulary)."""
+    rows, places = (labels >= 0).nonzero(as_tuple=True)
+    tokens, explains = labels[rows, places], rationale_mask[rows, places]
+    return {
+        "ans": token_loss(logits[~explains], tokens[~explains], rows[~explains]),
+        "tr": token_loss(logits[explains], tokens[explains], rows[explains]),
+    }

@@ -1,9 +1,11 @@
 """What `EvqaModel.forward` and `EvqaModel.generate` return."""
 
 from dataclasses import dataclass
-from typing import Any
 
+import torch
 from transformers.utils import ModelOutput
+
+from .generation_evqa import Beam
 
 __all__ = ["EvqaGeneration", "EvqaOutput"]
 
@@ -13,7 +15,8 @@ class EvqaOutput(ModelOutput):
     """
     Args:
         loss: L_ans + L_tr + L_vr + λ·L_ta, where the batch has targets.
-        logits: (labelled tokens, vocabulary) with targets; otherwise (batch, vocabulary), for the next token.
+        logits: With `labels`, (batch, tokens, vocabulary), each for the token after it, or None without
+            `output_logits`. Without `labels`, (batch, vocabulary), for the next token.
         loss_dict: The terms `ans`, `tr`, `vr` and `ta`: each a mean over the records that have its target, or 0.
         loss_counts: How many records that is, for each term.
         answer_logits: (batch, labels), from the classifier head.
@@ -21,29 +24,36 @@ class EvqaOutput(ModelOutput):
         pred_boxes: (phrases, candidates, 4), normalised (cx, cy, w, h).
     """
 
-    loss: Any = None
-    logits: Any = None
-    loss_dict: Any = None
-    loss_counts: Any = None
-    answer_logits: Any = None
-    box_scores: Any = None
-    pred_boxes: Any = None
+    loss: torch.Tensor | None = None
+    logits: torch.Tensor | None = None
+    loss_dict: dict[str, torch.Tensor] | None = None
+    loss_counts: dict[str, int] | None = None
+    answer_logits: torch.Tensor | None = None
+    box_scores: torch.Tensor | None = None
+    pred_boxes: torch.Tensor | None = None
 
 
 @dataclass
-class EvqaGeneration(ModelOutput):
+class EvqaGeneration:
     """Lists with one entry a row.
 
     Args:
         answer_ids: Token ids, or the classifier's one label id.
-        rationale_ids: Token ids.
         scores: The answer's confidence: calibrated if the config is; among several candidates, its share.
         probabilities: The answer's raw probability.
         choices: The index of the chosen candidate, or None.
+        candidate_log_probs: Of each of the row's candidates.
+        rationales: Every finished beam, best first; none with `explain=False`.
     """
 
-    answer_ids: Any = None
-    rationale_ids: Any = None
-    scores: Any = None
-    probabilities: Any = None
-    choices: Any = None
+    answer_ids: list[list[int]]
+    scores: list[float]
+    probabilities: list[float]
+    choices: list[int | None]
+    candidate_log_probs: list[list[float]]
+    rationales: list[list[Beam]]
+
+    @property
+    def rationale_ids(self) -> list[list[int]]:
+        """Each row's best."""
+        return [beams[0].ids if beams else [] for beams in self.rationales]

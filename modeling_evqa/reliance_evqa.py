@@ -1,7 +1,7 @@
 """Hide parts of a photo, to see whether an answer rested on them."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,32 @@ from PIL import ImageDraw, ImageStat
 
 Box = Sequence[float]
 CONTROL_TRIES = 50
+
+
+def phrase_reliance(pipe: Any, photo: Any, question: str, result: Mapping[str, Any]) -> list[dict[str, Any]]:
+    boxes: dict[str, list[Box]] = {}
+    for item in result["evidence"]:
+        boxes.setdefault(item["phrase"], []).append(item["box"])
+    regions = [region for own in boxes.values() for region in (own, control_boxes(own, photo.size))]
+    drops = probability_drops(pipe, photo, question, result["answer"], regions) if regions else []
+    return [
+        {"phrase": phrase, "drop": round(drop, 4), "control_drop": round(control, 4)}
+        for phrase, drop, control in zip(boxes, drops[::2], drops[1::2], strict=True)
+    ]
+
+
+def probability_drops(
+    pipe: Any, photo: Any, question: str, answer: str, regions: Sequence[Sequence[Box]]
+) -> list[float]:
+    photos = [photo, *(hide(photo, boxes) for boxes in regions)]
+    [candidates] = pipe.processor.encode_candidates([[answer]])
+    # A result is tidied, but the probability that matters is that of the model's own tokens for it.
+    [own] = pipe.generate([photo], [question], explain=False).answer_ids
+    if pipe.processor.decode_answer(own).lower() == answer.lower():
+        candidates = [own]
+    generated = pipe.generate(photos, [question] * len(photos), candidates=[candidates] * len(photos), explain=False)
+    whole, *hidden = generated.probabilities
+    return [whole - probability for probability in hidden]
 
 
 def hide(photo: Any, boxes: Sequence[Box]) -> Any:

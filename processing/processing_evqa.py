@@ -1,79 +1,57 @@
-"""The processor: photos, questions and optional targets in, tensors out, and tensors back to results."""
+"""The processor: photos, questions and optional targets in, tensors out."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoImageProcessor, AutoTokenizer, BatchFeature, ProcessorMixin
+from transformers import BaseImageProcessor, BatchFeature, ProcessorMixin
 
-from .evidence_evqa import label_phrases, select_evidence
 from .images_evqa import Photo, load_photo
-from .limits_evqa import check_text
-from .phrases_evqa import Phrase, propose_phrases
-from .prompts_evqa import Size, answer_ids, encode_prefixes, encode_targets
-from .pronouns_evqa import name_pronoun, restore_pronoun
-from .tokens_evqa import pad_ids, pad_left, template_ids, text_ids, tokens_in_spans
+from .limits_evqa import check_text, find_words
+from .phrasing_evqa import GroundingProcessor
+from .processor_files_evqa import SavedProcessor
+from .prompts_evqa import Prompts
+from .tagger_evqa import Phrase
+from .targets_evqa import pad_rows, role_mask, soft_scores
+from .tokens_evqa import overlaps, pad_left, padding_mask, reply_tokens
 
 __all__ = ["EvqaProcessor"]
 
+Size = tuple[int, int]
 Answers = str | Sequence[str] | None
 Evidence = Sequence[Mapping[str, Any]] | None
+Tensors = dict[str, torch.Tensor]
 
 MAX_CANDIDATES = 4_096
-SPLIT_LONGEST_EDGE = 2048  # SmolVLM's own setting: up to four tiles a side
-HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "revision", "token")
-OPTIONAL_PARTS = {
-    "detector_image_processor": AutoImageProcessor,
-    "detector_tokenizer": AutoTokenizer,
-    "question_tokenizer": AutoTokenizer,
-}
+SPLIT_TILES = 4  # SmolVLM's own setting, along the longer side
 
 
-class EvqaProcessor(ProcessorMixin):
-    """Prepares `EvqaModel`'s inputs for either preset.
+class EvqaProcessor(Prompts, SavedProcessor):
+    """Prepares `EvqaModel`'s inputs.
 
-    The decoder reads a prefix that holds the photo, then the row's text:
-    `question prompt_end [answer end rationale_cue] rationale end`. Rows about one photo share its prefix,
-    unless the fusion reads the question. `answer_labels` moves the answer out of the text, to a classifier.
-
-    `parts` holds those of `OPTIONAL_PARTS` that the model needs, each saved in a folder of its name.
+    Args:
+        backbone: The vision-language model's own processor, which lays out each photo's pixels and tokens.
+        grounding: The grounder's processor; None for Ours-C.
+        ground_on: The sentence whose phrases are boxed: "rationale" or "question".
+        image_splitting: For SmolVLM: read a photo as up to 17 tiles, in place of one.
+        prompts: The settings of `Prompts`.
     """
 
     def __init__(
         self,
-        image_processor: Any,
-        tokenizer: Any,
-        parts: Mapping[str, Any] | None = None,
-        prefix_length: int = 64,
-        prompt_start: str = "<|im_start|>User:",
-        prompt_end: str = "\nGive a very brief answer.<end_of_utterance>\nAssistant:",
-        rationale_cue: str = "\nUser: Describe the image in one short sentence.<end_of_utterance>\nAssistant:",
-        end_token: str = "<end_of_utterance>",
-        query_template: str = "a photo of a {}",
-        max_query_tokens: int = 16,
-        max_rationale_tokens: int = 96,
-        max_tokens: int = 8192,
+        backbone: ProcessorMixin,
+        grounding: GroundingProcessor | None = None,
         ground_on: str = "rationale",
-        answer_labels: Sequence[str] | None = None,
         image_splitting: bool = False,
-        **kwargs: Any,
+        **prompts: Any,
     ) -> None:
         if ground_on not in ("rationale", "question"):
             raise ValueError(f"ground_on is 'rationale' or 'question', not {ground_on!r}")
-        super().__init__(image_processor, tokenizer)
-        self.parts = dict(parts or {})
-        self.prefix_length = prefix_length
-        self.prompt_start = prompt_start
-        self.prompt_end = prompt_end
-        self.rationale_cue = rationale_cue
-        self.end_token = end_token
-        self.query_template = query_template
-        self.max_query_tokens = max_query_tokens
-        self.max_rationale_tokens = max_rationale_tokens
-        self.max_tokens = max_tokens
+        SavedProcessor.__init__(self)
+        Prompts.__init__(self, backbone.tokenizer, **prompts)
+        self.backbone = backbone
+        self.grounding = grounding
         self.ground_on = ground_on
-        self.answer_labels = list(answer_labels or [])
         self.image_splitting = image_splitting
 
     def __call__(
@@ -84,8 +62,11 @@ class EvqaProcessor(ProcessorMixin):
         rationales: Sequence[str | None] | None = None,
         evidence: Sequence[Evidence] | None = None,
         return_tensors: str | None = "pt",
+        *,
+        absent: Sequence[Sequence[str] | None] | None = None,
+        findings: Sequence[str | None] | None = None,
     ) -> BatchFeature:
-        """One entry a row in each list. Any image, answer, rationale or evidence may be None.
+        """One entry a row in each list, and any entry but a question may be None.
 
         An answer may be a list, one for each annotator. With no targets, the batch is ready for `generate`.
         """
@@ -94,45 +75,60 @@ class EvqaProcessor(ProcessorMixin):
         questions = [text] if isinstance(text, str) else list(text)
         images = images if isinstance(images, list | tuple) else [images] * len(questions)
         loaded = [None if image is None else self.load_photo(image) for image in images]
-        digests = [photo and photo.digest + str(photo.size) for photo in loaded]
-        photos = {digest: photo for digest, photo in zip(digests, loaded, strict=True) if photo}
-        index = [list(photos).index(digest) if digest else -1 for digest in digests]
-        sizes = [photo.size for photo in photos.values()]
-        batch = self.encode_text(questions, index, sizes, answers, rationales, evidence)
-        if photos:
-            batch["pixel_values"] = torch.cat([self.pixel_values(photo) for photo in photos.values()])
-        if "query_ids" in batch:
-            batch["detector_pixel_values"] = torch.cat([self.detector_pixel_values(p) for p in photos.values()])
+        distinct = {(photo.digest, photo.size): photo for photo in loaded if photo}
+        index = [list(distinct).index((photo.digest, photo.size)) if photo else -1 for photo in loaded]
+        photos = list(distinct.values())
+
+        batch = self.encode_text(questions, index, answers, rationales, findings)
+        prepared = [self.prepare_photo(photo) for photo in photos]
+        batch["prefixes"] = [prefix for prefix, _ in prepared]
+        batch["pixel_values"] = [pixels for _, pixels in prepared]
+        if -1 in index:
+            batch["prefixes"].append(self.text_prefix())
+        sizes = [photo.size for photo in photos]
+        if self.grounding and (phrases := self.encode_evidence(questions, rationales, evidence, absent, index, sizes)):
+            batch["phrases"] = phrases
+            batch["detector_pixel_values"] = torch.cat([self.grounding.pixel_values(photo) for photo in photos])
         return BatchFeature(batch)
 
     # Photos
 
+    @property
+    def image_processor(self) -> BaseImageProcessor:
+        return self.backbone.image_processor
+
+    @property
+    def tile_side(self) -> int | None:
+        """Of the backbones that split photos into square tiles as SmolVLM does."""
+        return dict(getattr(self.image_processor, "max_image_size", None) or {}).get("longest_edge")
+
+    @property
+    def photo_side(self) -> int | None:
+        """How far a large photo may be shrunk as it is decoded. None leaves its size to the backbone."""
+        if self.tile_side is None:
+            return 1024 if self.answer_labels else None
+        return 2048 if self.image_splitting else 1024  # enough that the towers' own resampling decides the pixels
+
     def load_photo(self, image: Any) -> Photo:
-        # Twice the towers' input, so that their own resampling still decides the pixels.
-        return load_photo(image, enough=SPLIT_LONGEST_EDGE if self.image_splitting else 1024)
+        return load_photo(image, enough=self.photo_side)
 
-    def pixel_values(self, photo: Photo) -> torch.Tensor:
-        """(tiles, 3, height, width)"""
-        image, options = photo.image, {}
+    def prepare_photo(self, photo: Photo) -> tuple[Tensors, torch.Tensor]:
+        """The photo's prefix (its tokens, and what else the backbone's processor gives) and its pixel values."""
+        options: dict[str, Any] = {"add_special_tokens": self.add_special_tokens, "return_tensors": "pt"}
         if self.image_splitting:
-            # Resized here, so that the tile grid follows from the original's size alone.
-            tile = self.image_processor.max_image_size["longest_edge"]
-            image = image.resize([count * tile for count in self.tile_grid(photo.size)])
-            options = {"do_image_splitting": True, "do_resize": False}
-        pixels = self.image_processor(images=[image], return_tensors="pt", **options)["pixel_values"]
-        return pixels.flatten(0, -4)
+            if self.tile_side is None:
+                raise ValueError("image_splitting is SmolVLM's setting; change this backbone's on `image_processor`")
+            options |= {"do_image_splitting": True, "size": {"longest_edge": SPLIT_TILES * self.tile_side}}
+        # With a stand-in question, so that the prefix's last tokens are those of any real prompt.
+        inputs = dict(self.backbone(images=[[photo.image]], text=[f"{self.photo_start}A{self.prompt_end}"], **options))
+        shape, length = inputs["input_ids"].shape, inputs["input_ids"].shape[1] - len(self.prompt_ids("A"))
+        inputs.pop("attention_mask", None)
+        pixels = inputs.pop("pixel_values")
+        return {name: value[:, :length] if value.shape == shape else value for name, value in inputs.items()}, pixels
 
-    def detector_pixel_values(self, photo: Photo) -> torch.Tensor:
-        """(1, 3, side, side): stretched, never cropped or padded, so normalised boxes hold for the original."""
-        return self.parts["detector_image_processor"](images=[photo.image], return_tensors="pt")["pixel_values"]
-
-    def tile_grid(self, size: Size) -> Size:
-        """Tiles across and down."""
-        if not self.image_splitting:
-            return 1, 1
-        most = SPLIT_LONGEST_EDGE // 512
-        across, down = (-(-side * most // max(size)) for side in size)
-        return across, down
+    def text_prefix(self) -> Tensors:
+        """The prefix of rows that have no photo. It goes last in `prefixes`, where their index of -1 finds it."""
+        return {"input_ids": torch.tensor([self.opening_ids(has_photo=False)[0]])}
 
     # Text
 
@@ -140,145 +136,109 @@ class EvqaProcessor(ProcessorMixin):
         self,
         questions: Sequence[str],
         photo_index: Sequence[int],
-        sizes: Sequence[Size],
         answers: Sequence[Answers] | None = None,
         rationales: Sequence[str | None] | None = None,
-        evidence: Sequence[Evidence] | None = None,
-    ) -> dict[str, torch.Tensor]:
-        """All but the pixels. `photo_index` points each row into `sizes`, or is -1 where it has no photo."""
+        findings: Sequence[str | None] | None = None,
+    ) -> dict[str, Any]:
+        """Each row's tokens after its prefix. `photo_index` points a row at its prefix, or is -1 with no photo."""
         if not questions:
             raise ValueError("text holds no question")
-        lists = {"images": photo_index, "answers": answers, "rationales": rationales, "evidence": evidence}
-        for name, values in lists.items():
-            if values is not None and (isinstance(values, str) or len(values) != len(questions)):
-                raise ValueError(f"{name} must be a list with one entry for each of the {len(questions)} questions")
-        questions = [check_text(question) for question in questions]
-        batch = encode_prefixes(self, questions, photo_index, sizes)
-        prompt_end = template_ids(self.tokenizer, self.prompt_end)
-        prompts = [text_ids(self.tokenizer, question) + prompt_end for question in questions]
-        needed = batch["prefix_ids"].shape[1] + max(map(len, prompts)) + 2 * self.max_rationale_tokens
-        if needed > self.max_tokens:
-            raise ValueError(f"the question is {needed - self.max_tokens} tokens too long for this model's decoder")
-        if answers is None and rationales is None and evidence is None:
-            cue = [] if self.answer_labels else [self.end_token_id, *template_ids(self.tokenizer, self.rationale_cue)]
-            return batch | pad_ids("input", prompts, "attention_mask") | {"cue_ids": torch.tensor([cue] * len(prompts))}
+        _one_a_row("images", photo_index, questions)
+        has_photos = [photo >= 0 for photo in photo_index]
+        prompts = list(map(self.prompt_ids, questions, _one_a_row("findings", findings, questions), has_photos))
+        batch: dict[str, Any]
+        if answers is None and rationales is None:
+            batch = {"input_ids": pad_left(prompts), "attention_mask": padding_mask(prompts)}
+            batch["cue_ids"] = torch.tensor([self.cue_ids()] * len(prompts), dtype=torch.long)
+        else:
+            votes = [_as_votes(answer) for answer in _one_a_row("answers", answers, questions)]
+            rationales = _one_a_row("rationales", rationales, questions)
+            rows = list(map(self.taught_row, prompts, votes, rationales, has_photos))
+            batch = pad_rows(rows)
+            if self.answer_labels:
+                batch["clue_mask"] = role_mask(rows, "clue")
+                batch["answer_scores"] = torch.stack([soft_scores(self.answer_labels, own) for own in votes])
+        if hasattr(self.backbone, "encode_questions"):
+            batch |= self.backbone.encode_questions([" ".join(question.split()) for question in questions])
+        return batch | {"photo_index": torch.tensor(photo_index)}
 
-        nothing = [None] * len(questions)
-        votes = [[answer] if isinstance(answer, str) else list(answer or []) for answer in answers or nothing]
-        batch |= encode_targets(self, prompts, votes, rationales or nothing, photo_index)
-        if evidence is not None and "detector_tokenizer" in self.parts:
-            sentences = questions if self.ground_on == "question" else rationales or nothing
-            batch |= self._encode_evidence(sentences, evidence, photo_index, sizes)
-        return batch
-
-    @property
-    def end_token_id(self) -> int:
-        return self.tokenizer.convert_tokens_to_ids(self.end_token)
-
-    def encode_candidates(self, candidates: Sequence[Sequence[str]]) -> dict[str, torch.Tensor]:
-        """For each row the answers that `generate` chooses among; an empty list leaves the row free."""
+    def encode_candidates(self, candidates: Sequence[Sequence[str]]) -> list[list[list[int]]]:
+        """`generate`'s `candidates`: for each row the answers to choose among. An empty list leaves the row free."""
         if (most := max(map(len, candidates))) > MAX_CANDIDATES:
             raise ValueError(f"{most:,} candidates are past the limit of {MAX_CANDIDATES:,}")
-        rows = [row for row, answers in enumerate(candidates) for _ in answers]
-        ids = [answer_ids(self, answer) for answers in candidates for answer in answers]
-        return pad_ids("candidate", ids) | {"candidate_rows": torch.tensor(rows)} if rows else {}
+        return [[self.answer_ids(answer) for answer in answers] for answers in candidates]
 
-    def decode_answer(self, ids: Sequence[int], lower: bool = True) -> str:
-        if self.answer_labels:
-            return self.answer_labels[ids[0]]
-        answer = self.decode_rationale(ids).removesuffix(".")
-        return answer.lower() if lower else answer
+    # Phrases
 
-    def decode_rationale(self, ids: Sequence[int]) -> str:
-        return " ".join(self.tokenizer.decode(ids, skip_special_tokens=True).split())
+    def propose_phrases(self, sentences: Sequence[str]) -> list[list[Phrase]]:
+        """The phrases of each sentence that name something to box."""
+        for sentence in sentences:
+            if not isinstance(sentence, str) or sentence.strip():
+                check_text(sentence, "sentence")
+        return self.grounding.propose(sentences) if self.grounding else [[] for _ in sentences]
 
-    # Phrases and boxes
+    @staticmethod
+    def with_spans_in(rationale: str, evidence: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """A span always indexes the rationale, so another sentence's phrase has one only where that repeats it."""
+        items = [{key: value for key, value in item.items() if key != "span"} for item in evidence]
+        for item in items:
+            if span := find_words(item["phrase"], rationale):
+                item |= {"phrase": rationale[slice(*span)], "span": list(span)}
+        return items
 
-    name_pronoun, restore_pronoun = staticmethod(name_pronoun), staticmethod(restore_pronoun)
-
-    def propose_phrases(self, sentence: str) -> list[Phrase]:
-        return propose_phrases(sentence)
-
-    def encode_phrases(self, sentences: Sequence[str], phrases: Sequence[Sequence[Phrase]]) -> dict[str, torch.Tensor]:
-        """`EvqaModel.ground`'s text inputs; empty when no sentence has a phrase."""
-        start = template_ids(self.tokenizer, self.prompt_start)[:1]  # takes the first position's outsized state
-        sentence_ids: list[list[int]] = []
-        masks, owners, rows = [], [], []
-        for row, (sentence, found) in enumerate(zip(sentences, phrases, strict=True)):
-            if found:
-                ids, touched = tokens_in_spans(self.tokenizer, sentence, [phrase[1:] for phrase in found])
-                owners += [len(sentence_ids)] * len(found)
-                rows += [row] * len(found)
-                sentence_ids.append(start + ids)
-                masks += [[False, *mask] for mask in touched]
-        if not rows:
+    def encode_phrases(
+        self, sentences: Sequence[str], phrases: Sequence[Sequence[Phrase]], photo_index: Sequence[int]
+    ) -> Tensors:
+        """`EvqaModel.ground`'s `phrases`. Empty when no sentence has a phrase."""
+        if self.grounding is None or not any(phrases):
             return {}
-        flat = [phrase for found in phrases for phrase in found]
-        queries = self.parts["detector_tokenizer"](
-            [self.query_template.format(phrase.text.lower()) for phrase in flat],
-            padding=True,
-            padding_side="right",
-            truncation=True,
-            max_length=self.max_query_tokens,
-            split_special_tokens=True,
-            return_tensors="pt",
-        )
-        return pad_ids("sentence", sentence_ids) | {
-            "phrase_mask": pad_left(masks, False),
-            "phrase_sentences": torch.tensor(owners),
-            "phrase_rows": torch.tensor(rows),
-            "phrase_plurals": torch.tensor([phrase.is_plural for phrase in flat]),
-            "query_ids": queries["input_ids"],
-            "query_mask": queries["attention_mask"],
-        }
+        return self.grounding.encode(sentences, phrases, photo_index) | self._for_decoder(sentences, phrases)
 
-    def _encode_evidence(
+    def encode_evidence(
         self,
-        sentences: Sequence[str | None],
-        evidence: Sequence[Evidence],
+        questions: Sequence[str],
+        rationales: Sequence[str | None] | None,
+        evidence: Sequence[Evidence] | None,
+        absent: Sequence[Sequence[str] | None] | None,
         photo_index: Sequence[int],
         sizes: Sequence[Size],
-    ) -> dict[str, torch.Tensor]:
+    ) -> Tensors:
+        """`EvqaModel.forward`'s `phrases`, with their targets. Empty when no row has a labelled phrase."""
+        if self.grounding is None or not sizes:
+            return {}
+        sentences = questions if self.ground_on == "question" else _one_a_row("rationales", rationales, questions)
+        labels = _one_a_row("evidence", evidence, questions), _one_a_row("absent", absent, questions)
         labelled = [
-            label_phrases(sentence or "", items, sizes[photo]) if items is not None and photo >= 0 else ("", {})
-            for sentence, items, photo in zip(sentences, evidence, photo_index, strict=True)
+            self.grounding.label(sentence or "", boxes, missing) if photo >= 0 else ("", {})
+            for sentence, boxes, missing, photo in zip(sentences, *labels, photo_index, strict=True)
         ]
-        batch = self.encode_phrases([text for text, _ in labelled], [list(boxes) for _, boxes in labelled])
-        if batch:
-            per_phrase = [boxes for _, phrases in labelled for boxes in phrases.values()]
-            batch["target_boxes"] = torch.tensor([box for boxes in per_phrase for box in boxes]).reshape(-1, 4)
-            batch["target_counts"] = torch.tensor([len(boxes) for boxes in per_phrase])
-        return batch
+        if not (encoded := self.grounding.encode_labelled(labelled, photo_index, sizes)):
+            return {}
+        return encoded | self._for_decoder([text for text, _ in labelled], [list(own) for _, own in labelled])
 
-    def post_process_evidence(
-        self, grounding: Any, phrases: Sequence[Sequence[Phrase]], sizes: Sequence[Size], threshold: float
-    ) -> list[list[dict[str, Any]]]:
-        """Each row's evidence, in pixels of its upright original, from `EvqaModel.ground`'s output."""
-        counts = [len(found) for found in phrases]
-        rows = zip(phrases, grounding.scores.split(counts), grounding.boxes.split(counts), sizes, strict=True)
-        return [select_evidence(found, scores, boxes, size, threshold) for found, scores, boxes, size in rows]
+    def _for_decoder(self, sentences: Sequence[str], phrases: Sequence[Sequence[Phrase]]) -> Tensors:
+        """The sentences that have phrases, for a grounding head that also reads the decoder."""
+        first = self.opening_ids(has_photo=False)[0][0]  # takes the first position's outsized state
+        rows, masks = [], []
+        for sentence, found in zip(sentences, phrases, strict=True):
+            if found:
+                ids, spans = reply_tokens(self.tokenizer, "", sentence)
+                rows.append([first, *ids])
+                masks += [[False, *(overlaps(span, (phrase.start, phrase.end)) for span in spans)] for phrase in found]
+        return {
+            "sentence_ids": pad_left(rows),
+            "sentence_mask": padding_mask(rows),
+            "phrase_tokens": pad_left(masks, False),
+        }
 
-    # Saving and loading. The base class can neither leave a part out nor refuse a missing one.
 
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"parts": dict.fromkeys(self.parts)}
+def _one_a_row(name: str, values: Sequence[Any] | None, questions: Sequence[str]) -> Sequence[Any]:
+    if values is None:
+        return [None] * len(questions)
+    if isinstance(values, str) or len(values) != len(questions):
+        raise ValueError(f"{name} must be a list with one entry for each of the {len(questions)} questions")
+    return values
 
-    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> list[str]:
-        if kwargs.get("push_to_hub"):
-            raise ValueError("use push_to_hub(repo_id), which uploads the processor's folders too")
-        for name, part in self.parts.items():
-            part.save_pretrained(Path(save_directory) / name)
-        return super().save_pretrained(str(save_directory), **kwargs)
 
-    @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: str | Path, **kwargs: Any) -> "EvqaProcessor":
-        hub = {name: kwargs[name] for name in HUB_ARGUMENTS if name in kwargs}
-        processor = super().from_pretrained(pretrained_model_name_or_path, **kwargs)
-        for name in processor.parts:
-            folder = str(Path(kwargs.get("subfolder") or "", name).as_posix())
-            try:
-                part = OPTIONAL_PARTS[name].from_pretrained(pretrained_model_name_or_path, subfolder=folder, **hub)
-            except (OSError, ValueError) as error:
-                raise OSError(f"{pretrained_model_name_or_path}: its {name} folder is missing or damaged") from error
-            processor.parts[name] = part
-        return processor
+def _as_votes(answers: Answers) -> list[str]:
+    return [answers] if isinstance(answers, str) else list(answers or [])

@@ -1,105 +1,106 @@
-"""What the decoder reads and is taught, as tensors. `processor` is the `EvqaProcessor` whose templates apply."""
+"""What the decoder reads, as token ids.
 
-import re
-from collections import Counter
+A row is `prefix | [findings] question prompt_end [answer end_token rationale_cue] rationale end_token`. The prefix
+holds the photo and depends on nothing else, so rows about one photo share it.
+"""
+
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from statistics import mode
 
-import torch
+from transformers import PreTrainedTokenizerBase
 
 from .limits_evqa import check_text
-from .tokens_evqa import IGNORED_LABEL, pad_ids, pad_left, template_ids, text_ids, tokens_in_spans
+from .spelling_evqa import as_sentence, from_sentence
+from .targets_evqa import TaughtRow
+from .tokens_evqa import reply_tokens, template_ids, text_ids
 
-Size = tuple[int, int]
 
+@dataclass(eq=False, repr=False)
+class Prompts:
+    """
+    Args:
+        prompt_start: The chat template up to the user's text.
+        photo_start: The same in a turn that has a photo, with the backbone's placeholder for it.
+        prompt_end: From the user's text to the reply.
+        rationale_cue: From the answer's `end_token` to the rationale.
+        add_special_tokens: Whether the tokenizer opens a prompt with tokens of its own.
+        answer_labels: Moves the answer out of the text, to a classifier over these.
+        answer_spellings: How taught answers are written, by their lower case.
+    """
 
-def encode_prefixes(
-    processor: Any, questions: Sequence[str], photo_index: Sequence[int], sizes: Sequence[Size]
-) -> dict[str, torch.Tensor]:
-    batch = {"photo_index": torch.tensor(photo_index)}
-    start = template_ids(processor.tokenizer, processor.prompt_start)
-    if question_tokenizer := processor.parts.get("question_tokenizer"):
-        encoded = question_tokenizer(
-            questions, padding=True, padding_side="right", truncation=True, split_special_tokens=True
+    tokenizer: PreTrainedTokenizerBase
+    prompt_start: str
+    photo_start: str
+    prompt_end: str
+    rationale_cue: str
+    end_token: str
+    add_special_tokens: bool = False
+    max_rationale_tokens: int = 96
+    max_tokens: int = 8192
+    answer_labels: list[str] = field(default_factory=list)
+    answer_spellings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def end_token_id(self) -> int:
+        return self.tokenizer.convert_tokens_to_ids(self.end_token)
+
+    def opening_ids(self, has_photo: bool) -> tuple[list[int], list[int]]:
+        """The template before the user's text, cut after its last control token, which no text can merge with."""
+        ids = template_ids(
+            self.tokenizer, self.photo_start if has_photo else self.prompt_start, self.add_special_tokens
         )
-        batch["question_ids"] = torch.tensor(encoded["input_ids"])
-        batch["question_mask"] = torch.tensor(encoded["attention_mask"])
-        prefix_index = list(range(len(questions)))
-        prefixes = [start + [-1] * (processor.prefix_length if photo >= 0 else 0) for photo in photo_index]
-    else:
-        prefix_index = [photo if photo >= 0 else len(sizes) for photo in photo_index]
-        prefixes = [start + _tile_ids(processor, size) for size in sizes] + [start] * (-1 in photo_index)
-    batch |= pad_ids("prefix", prefixes)
-    batch["prefix_slots"] = batch["prefix_ids"] == -1  # where the fusion's embeddings go
-    batch["prefix_ids"].clamp_(min=0)
-    return batch | {"prefix_index": torch.tensor(prefix_index)}
+        controls = self.tokenizer.added_tokens_decoder
+        cut = 1 + max((place for place, token in enumerate(ids) if token in controls), default=0)
+        return ids[:cut], ids[cut:]
 
+    def prompt_ids(self, question: str, findings: str | None = None, has_photo: bool = True) -> list[int]:
+        """From the end of the prefix to the reply."""
+        text = check_text(question)
+        if findings:
+            text = f"{check_text(findings, 'findings')}\n{text}"
+        prefix, lead = self.opening_ids(has_photo)
+        as_text = text_ids(self.tokenizer, text)
+        if as_text == template_ids(self.tokenizer, text):
+            # In one piece, since tokens can span the joins.
+            whole = (self.photo_start if has_photo else self.prompt_start) + text + self.prompt_end
+            ids = template_ids(self.tokenizer, whole, self.add_special_tokens)[len(prefix) :]
+        else:  # it spells a control token, which must stay text
+            ids = lead + as_text + template_ids(self.tokenizer, self.prompt_end)
+        if (excess := len(ids) + 2 * self.max_rationale_tokens - self.max_tokens) > 0:
+            raise ValueError(f"the question is {excess} tokens too long for this model's decoder")
+        return ids
 
-def _tile_ids(processor: Any, size: Size) -> list[int]:
-    """SmolVLM's layout: the tiles row by row, if there are several, then the whole photo."""
-    across, down = processor.tile_grid(size)
-    fence, slots = "<fake_token_around_image>", "<image>" * processor.prefix_length
-    rows = ["".join(f"{fence}<row_{y + 1}_col_{x + 1}>{slots}" for x in range(across)) for y in range(down)]
-    tiles = "\n".join(rows) + "\n\n" if across * down > 1 else ""
-    slot = processor.tokenizer.convert_tokens_to_ids("<image>")
-    ids = template_ids(processor.tokenizer, f"{tiles}{fence}<global-img>{slots}{fence}")
-    return [-1 if token == slot else token for token in ids]
+    def cue_ids(self) -> list[int]:
+        """From the answer to the rationale."""
+        return [] if self.answer_labels else template_ids(self.tokenizer, self.end_token + self.rationale_cue)
 
+    def answer_ids(self, answer: str) -> list[int]:
+        """Token ids, or the classifier's one label id."""
+        answer = check_text(answer, "answer")
+        if not self.answer_labels:
+            return reply_tokens(self.tokenizer, self.prompt_end, as_sentence(answer))[0]
+        if answer.lower() not in self.answer_labels:
+            raise ValueError(f"{answer!r} is not one of the {len(self.answer_labels)} answers of this classifier")
+        return [self.answer_labels.index(answer.lower())]
 
-def answer_ids(processor: Any, answer: str) -> list[int]:
-    answer = check_text(answer, "answer")
-    if not processor.answer_labels:
-        # As the decoder writes its own answers ("Yes."), so that training has no format to teach.
-        return text_ids(processor.tokenizer, f" {answer[0].upper()}{answer[1:].removesuffix('.')}.")
-    if answer.lower() not in processor.answer_labels:
-        raise ValueError(f"{answer!r} is not one of the {len(processor.answer_labels)} answers of this classifier")
-    return [processor.answer_labels.index(answer.lower())]
-
-
-def encode_targets(
-    processor: Any,
-    prompts: Sequence[list[int]],
-    votes: Sequence[list[str]],
-    rationales: Sequence[str | None],
-    photo_index: Sequence[int],
-) -> dict[str, torch.Tensor]:
-    end, cue = [processor.end_token_id], template_ids(processor.tokenizer, processor.rationale_cue)
-    ids, labels, in_prompt, in_rationale, clues = [], [], [], [], []
-    for prompt, answers, rationale, photo in zip(prompts, votes, rationales, photo_index, strict=True):
-        row, targets, clue = list(prompt), [IGNORED_LABEL] * len(prompt), []
-        answer = Counter(answers).most_common(1)[0][0] if answers else None
-        if answer is not None and not processor.answer_labels:
-            reply = answer_ids(processor, answer) + end
-            row += reply
+    def taught_row(self, prompt: list[int], votes: Sequence[str], rationale: str | None, has_photo: bool) -> TaughtRow:
+        row, answer = TaughtRow(), mode(votes) if votes else None
+        row.add(prompt, "prompt")
+        if answer is not None and not self.answer_labels:
             # Without its photo an answer is only context: a loss on it would teach guessing.
-            targets += reply if photo >= 0 else [IGNORED_LABEL] * len(reply)
+            row.add([*self.answer_ids(answer), self.end_token_id], "answer", is_taught=has_photo)
         if rationale:
             rationale = check_text(rationale, "rationale")
-            found = re.finditer(rf"\b{re.escape(answer)}\w*", rationale, re.IGNORECASE) if answer else ()
-            reply, gives_answer = tokens_in_spans(processor.tokenizer, rationale, [match.span() for match in found])
-            reply = reply[: processor.max_rationale_tokens]
-            clue = [not any(span[place] for span in gives_answer) for place in range(len(reply))] + [False]
-            row += cue + reply + end
-            targets += [IGNORED_LABEL] * len(cue) + reply + end
-        ids.append(row)
-        labels.append(targets)
-        in_prompt.append([True] * len(prompt) + [False] * (len(row) - len(prompt)))
-        in_rationale.append([False] * (len(row) - len(clue)) + [True] * len(clue))
-        clues.append([False] * (len(row) - len(clue)) + clue)
-    batch = pad_ids("input", ids, "attention_mask") | {
-        "labels": pad_left(labels, IGNORED_LABEL),
-        "prompt_mask": pad_left(in_prompt, False),
-        "rationale_mask": pad_left(in_rationale, False),
-    }
-    if processor.answer_labels:
-        batch["clue_mask"] = pad_left(clues, False)  # the rationale, less the words that give the answer away
-        batch["answer_scores"] = torch.stack([_soft_scores(processor, answers) for answers in votes])
-    return batch
+            ids, spans = reply_tokens(self.tokenizer, self.prompt_end + self.rationale_cue, rationale)
+            row.add(self.cue_ids()[1:], "cue")
+            row.add_rationale(rationale, ids[: self.max_rationale_tokens], spans[: self.max_rationale_tokens], answer)
+            row.add([self.end_token_id], "rationale", is_taught=True)
+        return row
 
+    def decode_answer(self, ids: Sequence[int]) -> str:
+        answer = self.answer_labels[ids[0]] if self.answer_labels else from_sentence(self.decode_rationale(ids))
+        return self.answer_spellings.get(answer, answer)
 
-def _soft_scores(processor: Any, answers: list[str]) -> torch.Tensor:
-    """(labels,): VQA's min(1, votes / 3), or -1 throughout where the row has no answer."""
-    counts = Counter(" ".join(answer.lower().split()) for answer in answers)
-    if not counts:
-        return torch.full((len(processor.answer_labels),), -1.0)
-    return (torch.tensor([counts[label] for label in processor.answer_labels]) / min(3, len(answers))).clamp(max=1)
+    def decode_rationale(self, ids: Sequence[int]) -> str:
+        return " ".join(self.tokenizer.decode(ids, skip_special_tokens=True).split())

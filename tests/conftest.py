@@ -35,9 +35,9 @@ def build(backbones):
     """A new tiny model and its processor."""
     from modeling_evqa import assemble
 
-    def build(preset="default", **swaps):
+    def build(preset="default", head=None, **swaps):
         chosen = {role: name for role, name in (backbones[preset] | swaps).items() if name}
-        model, processor = assemble(chosen, COLOURS)
+        model, processor = assemble(chosen, COLOURS, {"width": 32} | (head or {}))
         model.config.update({"answer_token_limit": 3, "rationale_token_limit": 8, "box_threshold": 0.0})
         return model, processor
 
@@ -80,6 +80,23 @@ def squares(tmp_path_factory):
         lines.append(json.dumps(record | {"evidence": [{"phrase": "square", "box": box}]}) + "\n")
     (folder / "records.jsonl").write_text("".join(lines))
     return folder / "records.jsonl"
+
+
+@pytest.fixture(scope="session")
+def adapter(backbones, squares, tmp_path_factory):
+    """What `evqa train` writes, from the tiny default backbones. It can stand in for the shipped model."""
+    from processing.readers import read_records
+    from train.run import train
+    from train.settings import TrainSettings
+
+    folder = tmp_path_factory.mktemp("adapter")
+    learning = {"max_steps": 12, "learning_rate": 1e-2, "head_learning_rate": 1e-3, "box_threshold": 0.0}
+    train(
+        TrainSettings(preset="default", backbones=backbones["default"], **learning),
+        read_records(squares).records,
+        folder,
+    )
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -136,7 +153,7 @@ def two_ranks():
         loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
         variables = os.environ | {"ACCELERATE_USE_CPU": "1", "OMP_NUM_THREADS": "1"} | loopback
         command = [sys.executable, *launcher, *map(str, arguments)]
-        done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=90)
         assert done.returncode == 0, done.stderr[-3000:]
         return done.stderr
 

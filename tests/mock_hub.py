@@ -88,5 +88,12 @@ class Handler(BaseHTTPRequestHandler):
                 ]
             )
         if action in (None, "revision"):
-            return self.reply({"id": repo, "sha": COMMIT, "siblings": [{"rfilename": path} for path in files]})
+            return self.reply(
+                {
+                    "id": repo,
+                    "sha": COMMIT,
+                    "private": self.server.private.get(repo, False),
+                    "siblings": [{"rfilename": path} for path in files],
+                }
+            )
         return self.reply({}, 404, X_Error_Code="EntryNotFound")

@@ -23,7 +23,7 @@ def test_cuda_is_picked_up_and_agrees_with_the_processor(checkpoint, explain, ph
 @pytest.mark.parametrize("dtype", [None, "float16"])
 def test_every_option_works_in_half_precision(checkpoint, photo, dtype):
     explain = load_pipeline(checkpoint, dtype=dtype)
-    assert explain.model.decoder.dtype == (torch.float16 if dtype else torch.bfloat16)
+    assert explain.model.vlm.dtype == (torch.float16 if dtype else torch.bfloat16)
     for result in explain(photo, QUESTIONS, ground_on="question", candidates=["red", "blue"], verify=True):
         assert result["answer"] in ("red", "blue") and 0.5 <= result["score"] <= 1
         assert result["evidence"] and result["reliance"]

@@ -74,7 +74,6 @@ def make_files(folder, photo):
     instances = coco | {"annotations": [{"id": 1, "image_id": 7, "category_id": 1, "bbox": [1, 1, 29, 29]}]}
     documents = {
         "records.jsonl data.jsonl vqa-e-syn.jsonl": boxed,
-        "OUT/rationales.jsonl OUT/reasons.jsonl OUT/boxes.jsonl OUT/mismatches.jsonl": boxed,
         "a.jsonl b.jsonl": result,
         "questions.jsonl": {"image": name, "question": question, "answer": "yes"},
         "nlx-gpt.json text-only.json": [{"image_id": 1, "caption": f"yes because {why}"}],
@@ -94,7 +93,6 @@ def make_files(folder, photo):
         "train_sceneGraphs.json": {"7": {"objects": {"5": {"name": "dog", "x": 1, "y": 1, "w": 9, "h": 9}}}},
         "processed_explanation_train.json": {"1": "(obj:5) is near"},
     }
-    (folder / "OUT").mkdir()
     for names, document in documents.items():
         for file in names.split():
             (folder / file).write_text(json.dumps(document) + "\n")
@@ -103,10 +101,10 @@ def make_files(folder, photo):
     shutil.copytree(ROOT / "examples", folder / "examples")
 
 
-def test_every_sample_runs(tmp_path, photo, checkpoint, backbones, hub, fresh_python):
+def test_every_sample_runs(tmp_path, photo, adapter, backbones, hub, fresh_python):
     make_files(tmp_path, photo)
     # A folder of a Hub model's name stands in for it.
-    shutil.copytree(checkpoint, tmp_path / "default")
+    shutil.copytree(adapter, tmp_path / "default")
     shutil.copytree(backbones["default"]["vlm"], tmp_path / "HuggingFaceTB/SmolVLM-256M-Instruct")
     shutil.copytree(backbones["default"]["detector"], tmp_path / "google/owlvit-base-patch32")
     for part in (transformers.BertModel(transformers.BertConfig(vocab_size=1030, **SIZES)), bert_tokenizer()):
@@ -129,7 +127,7 @@ def test_the_trainer_example_works_as_a_script_named_train(tmp_path, squares, ch
     )
     assert done.returncode == 0, done.stderr[-3000:]
     tuned = load_pipeline(tmp_path / "out", dtype="float32", device="cpu")
-    assert tuned.model.grounding_head.rescore.weight.any() and not explain.model.grounding_head.rescore.weight.any()
+    assert [bool(pipe.model.grounder.grounding_head.rescore.weight.any()) for pipe in (tuned, explain)] == [True, False]
 
 
 def test_the_package_carries_the_model_card():

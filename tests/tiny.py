@@ -14,6 +14,12 @@ SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "nu
 VISION = SIZES | {"image_size": 32, "patch_size": 8}
 SMOL_TOKENS = ["<|im_start|>", "<fake_token_around_image>", "<global-img>", "<image>", "<end_of_utterance>"]
 SMOL_TOKENS += [f"<row_{y}_col_{x}>" for y in range(1, 5) for x in range(1, 5)]
+SMOL_TEMPLATE = (
+    "<|im_start|>{% for message in messages %}{{ message.role | capitalize }}:"
+    "{% if message.content[0].type != 'image' %} {% endif %}"
+    "{% for part in message.content %}{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}"
+    "<end_of_utterance>\n{% endfor %}{% if add_generation_prompt %}Assistant:{% endif %}"
+)
 
 
 def byte_tokenizer(specials=(), wrapped=False):
@@ -46,8 +52,14 @@ def save_backbones(root):
     clip_text = SIZES | ends | {"vocab_size": len(clip), "max_position_embeddings": 16}
     llama = SIZES | {"model_type": "llama", "vocab_size": len(smol), "num_key_value_heads": 1, "initializer_range": 0.2}
     vlm = hf.Idefics3Config(
-        vision_config=VISION, text_config=llama, scale_factor=2, pad_token_id=0, initializer_range=0.2
+        vision_config=VISION | {"num_hidden_layers": 3},
+        text_config=llama,
+        scale_factor=2,
+        pad_token_id=0,
+        initializer_range=0.2,
+        image_token_id=smol.convert_tokens_to_ids("<image>"),
     )
+    tiles = hf.Idefics3ImageProcessorPil(max_image_size={"longest_edge": 32}, size={"longest_edge": 128})
     gpt2 = hf.GPT2Config(
         vocab_size=len(plain), n_embd=32, n_layer=2, n_head=2, initializer_range=0.2, bos_token_id=0, eos_token_id=0
     )
@@ -64,8 +76,7 @@ def save_backbones(root):
     folders = {
         "vlm": (
             hf.Idefics3ForConditionalGeneration(vlm),
-            smol,
-            hf.Idefics3ImageProcessorPil(max_image_size={"longest_edge": 32}),
+            hf.Idefics3Processor(tiles, smol, image_seq_len=4, chat_template=SMOL_TEMPLATE),
         ),
         "owl": (owl, clip, hf.OwlViTImageProcessorPil()),
         "clip": (

@@ -1,13 +1,13 @@
 """Platt scaling of the answer's probability, so that `score` estimates accuracy."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
 from evaluate_evqa import answer_accuracy
+from modeling_evqa import EvqaModel
 
 from .collation import Collator
 from .data import Example, chunks
@@ -26,7 +26,7 @@ def fit_calibration(probabilities: Sequence[float], accuracies: Sequence[float])
     return [round(float(fitted.coef_[0, 0]), 4), round(float(fitted.intercept_[0]), 4)]
 
 
-def calibrate(model: Any, collate: Collator, examples: Sequence[Example], batch_size: int) -> list[float] | None:
+def calibrate(model: EvqaModel, collate: Collator, examples: Sequence[Example], batch_size: int) -> list[float] | None:
     """None where there are too few answered validation records."""
     examples = [e for e in examples if e.record.image and answer_accuracy(e.record, "") is not None]
     if len(examples) < MIN_RECORDS:

@@ -7,18 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 
-from modeling_evqa.adapters import MANIFEST, WEIGHTS, adapter_weights, load_adapter_weights
+from modeling_evqa.adapters import WEIGHTS, read_tensors
 from modeling_evqa.configuration_evqa import FORMAT_VERSION
+from modeling_evqa.saving_evqa import MANIFEST
 from modeling_evqa.storage import new_folder
 from processing.atomic import write_atomically
 
-from .settings import FREE_ON_RESUME
+from .settings import FREE_ON_RESUME, TrainSettings
 
 RUN = "run.json"
 CHECKPOINTS = "checkpoints"
 START = "starting model"
+OPTIMIZER, BEST, PROGRESS = "optimizer.safetensors", "best.safetensors", "progress.json"
+
+Tensors = dict[str, torch.Tensor]
 
 
 @dataclass
@@ -33,6 +37,14 @@ class Progress:
         return min(self.validation, key=lambda entry: entry["loss"], default=None)
 
 
+@dataclass
+class Checkpoint:
+    progress: Progress = field(default_factory=Progress)
+    weights: Tensors = field(default_factory=dict)
+    moments: Tensors = field(default_factory=dict)  # the optimizer's, as "weight's name:kind"
+    best: Tensors = field(default_factory=dict)  # the weights with the lowest validation loss
+
+
 def check_folder(out: Path, resume: bool) -> None:
     """Refuse, before any work, a folder that the run would overwrite."""
     if out.is_file():
@@ -43,31 +55,30 @@ def check_folder(out: Path, resume: bool) -> None:
         raise FileExistsError(f"{out}: {'holds a run' if is_run else 'is not empty'}; {remedy}")
 
 
-def begin_run(out: Path, run: dict[str, Any]) -> bool:
-    """Record what the run is, or refuse to continue one that was something else.
-
-    Returns whether it began from an earlier default model, which it no longer needs once it has saved all it trains.
-    """
-    run = json.loads(json.dumps(run | {"format_version": FORMAT_VERSION}))
+def saved_run(out: Path, run: dict[str, Any], has_urls: bool) -> dict[str, Any] | None:
+    """The record of the run in `out`, if it has got anywhere. It is refused if it was something other than `run`."""
     if not (out / RUN).exists():
-        write_atomically(out / RUN, json.dumps(run, indent=2).encode())
-        return False
-    saved = json.loads((out / RUN).read_text(encoding="utf-8"))
+        return None
+    saved, run = _read_json(out / RUN), json.loads(json.dumps(run))
     if saved["format_version"] > FORMAT_VERSION:
         raise ValueError(f"{out}: this run has format {saved['format_version']}; upgrade evqa to resume it")
-    has_outlived_default = False
-    is_from_default = not any(one["settings"][name] for one in (saved, run) for name in ("model", "preset"))
-    if is_from_default and (_checkpoints(out) or is_finished(out)):
-        has_outlived_default = run["digests"].pop(START) != saved["digests"][START]
+    if not any(one["settings"][name] for one in (saved, run) for name in ("model", "preset")):
+        del run["digests"][START]  # the default model may have changed, and a checkpoint no longer needs it
+    if saved["format_version"] == 1 and has_urls:  # it knew a downloaded photo by pixels that are now scaled otherwise
+        run["digests"] = {name: digest for name, digest in run["digests"].items() if name == START}
     changes = [f"the {name}" for name, digest in run["digests"].items() if saved["digests"].get(name) != digest]
     changes += [
         f"{name} (was {was!r}, now {run['settings'][name]!r})"
-        for name, was in saved["settings"].items()
+        for name, was in (asdict(TrainSettings()) | saved["settings"]).items()
         if name not in FREE_ON_RESUME and was != run["settings"][name]
     ]
     if changes:
         raise ValueError(f"{out}: cannot resume, since these changed: {'; '.join(changes)}")
-    return has_outlived_default
+    return saved if _checkpoints(out) or is_finished(out) else None
+
+
+def record_run(out: Path, run: dict[str, Any]) -> None:
+    write_atomically(out / RUN, json.dumps(run | {"format_version": FORMAT_VERSION}, indent=2).encode())
 
 
 def is_finished(out: Path) -> bool:
@@ -78,31 +89,31 @@ def _checkpoints(out: Path) -> list[Path]:
     return sorted((out / CHECKPOINTS).glob("step-*"))
 
 
-def save_checkpoint(out: Path, model: Any, optimizer: Any, progress: Progress, best: dict[str, torch.Tensor]) -> None:
+def save_checkpoint(out: Path, checkpoint: Checkpoint) -> None:
     """The previous checkpoint goes only once this one is whole."""
-    moments = {
-        f"{index}.{name}": tensor.cpu()
-        for index, state in optimizer.state_dict()["state"].items()
-        for name, tensor in state.items()
-    }
-    with new_folder(out / CHECKPOINTS / f"step-{progress.step:09d}") as folder:
-        for name, tensors in ((WEIGHTS, adapter_weights(model)), ("optimizer", moments), ("best", best)):
-            (folder / name).with_suffix(".safetensors").write_bytes(save(tensors))
-        (folder / "progress.json").write_text(json.dumps(asdict(progress)), encoding="utf-8")
+    with new_folder(out / CHECKPOINTS / f"step-{checkpoint.progress.step:09d}") as folder:
+        for name, tensors in ((WEIGHTS, checkpoint.weights), (OPTIMIZER, checkpoint.moments), (BEST, checkpoint.best)):
+            (folder / name).write_bytes(save(tensors))
+        (folder / PROGRESS).write_text(json.dumps(asdict(checkpoint.progress)), encoding="utf-8")
     for older in [*_checkpoints(out)[:-1], *(out / CHECKPOINTS).glob(".step-*")]:
         shutil.rmtree(older)
 
 
-def load_checkpoint(out: Path, model: Any, optimizer: Any) -> tuple[Progress, dict[str, torch.Tensor]]:
-    """Restore the latest checkpoint, if there is one. Returns the progress and the best weights so far."""
+def load_checkpoint(out: Path) -> Checkpoint:
+    """The latest, or an empty one."""
     if not _checkpoints(out):
-        return Progress(), {}
+        return Checkpoint()
     folder = _checkpoints(out)[-1]
-    load_adapter_weights(model, folder / WEIGHTS)
-    state: dict[int, dict[str, torch.Tensor]] = {}
-    for key, tensor in load_file(folder / "optimizer.safetensors").items():
-        index, name = key.split(".")
-        state.setdefault(int(index), {})[name] = tensor.clone()  # the file is about to be replaced
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-    best = {name: tensor.clone() for name, tensor in load_file(folder / "best.safetensors").items()}
-    return Progress(**json.loads((folder / "progress.json").read_text(encoding="utf-8"))), best
+    try:
+        moments = read_tensors(folder / OPTIMIZER) if (folder / OPTIMIZER).exists() else {}
+    except ValueError as error:
+        raise ValueError(f"{error}. Delete it to resume from the same weights with a fresh optimizer") from None
+    progress = Progress(**_read_json(folder / PROGRESS))
+    return Checkpoint(progress, read_tensors(folder / WEIGHTS), moments, read_tensors(folder / BEST))
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    try:
+        return json.loads(file.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{file}: damaged ({error})") from None

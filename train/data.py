@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeVar
 from tqdm.auto import tqdm
 
 from modeling_evqa.storage import files_digest
-from processing.evidence_evqa import label_phrases
 from processing.images_evqa import is_url, load_photo
+from processing.labels_evqa import normalise_box
 from processing.limits_evqa import check_text
-from processing.records import Record
+from processing.records import Record, most_frequent
 
 MAX_VALIDATION_RECORDS = 1_000
 MAX_ANSWER_LABELS = 3_129  # the customary size for VQA v2
@@ -53,7 +53,7 @@ def _check(record: Record, photos: dict[str, PhotoInfo]) -> None:
     for role, texts in (("answer", record.answers), ("rationale", record.rationales)):
         for text in set(texts):
             check_text(text, role)
-    if not (record.answers or record.rationales or record.evidence is not None):
+    if not (record.answers or record.rationales or has_labels(record)):
         raise ValueError("it has no answer, rationale or evidence to learn from")
     if record.image is None:
         return
@@ -61,8 +61,14 @@ def _check(record: Record, photos: dict[str, PhotoInfo]) -> None:
         photo = load_photo(record.image, enough=64)
         digest = photo.digest if is_url(record.image) else files_digest([Path(record.image)])
         photos[record.image] = PhotoInfo(digest, photo.size)
-    if record.evidence:
-        label_phrases(next(iter(record.rationales), ""), record.evidence, photos[record.image].size)
+    for item in record.evidence or ():
+        check_text(item["phrase"], "phrase")
+        normalise_box(item["box"], photos[record.image].size)
+
+
+def has_labels(record: Record) -> bool:
+    """Whether it says of some phrase where it is, or that it is absent."""
+    return record.evidence is not None or bool(record.absent)
 
 
 def photo_key(record: Record, photos: dict[str, PhotoInfo]) -> str:
@@ -73,7 +79,14 @@ def fingerprint(records: Sequence[Record], photos: dict[str, PhotoInfo]) -> str:
     """Of all that training reads, but not of where it is kept."""
     digest = hashlib.sha256()
     for record in records:
-        content = [photo_key(record, photos), record.question, record.answers, record.rationales, record.evidence]
+        content: list[object] = [
+            photo_key(record, photos),
+            record.question,
+            record.answers,
+            record.rationales,
+            record.evidence,
+        ]
+        content += [record.absent] if record.absent else []
         digest.update(json.dumps(content).encode())
     return digest.hexdigest()
 
@@ -104,7 +117,8 @@ def split_by_photo(
 
 
 def main_answer(record: Record) -> str | None:
-    return " ".join(Counter(record.answers).most_common(1)[0][0].lower().split()) if record.answers else None
+    answer = most_frequent(record.answers)
+    return answer and " ".join(answer.lower().split())
 
 
 def answer_labels(records: Sequence[Record]) -> list[str]:
@@ -136,7 +150,7 @@ def _length(run: Sequence[Example]) -> int:
 
 def as_example(record: Record, generator: random.Random | None = None) -> Example:
     # Evidence belongs to the first rationale.
-    rationales = record.rationales if generator and record.evidence is None else record.rationales[:1]
+    rationales = record.rationales if generator and not has_labels(record) else record.rationales[:1]
     return Example(record, (generator or random).choice(rationales) if rationales else None)
 
 

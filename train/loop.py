@@ -3,21 +3,24 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import torch
-from accelerate import Accelerator
-from peft import set_peft_model_state_dict
+from accelerate import Accelerator, DistributedType
+from peft import PeftModel
 from tqdm.auto import tqdm
 
-from modeling_evqa.adapters import adapter_weights
-from modeling_evqa.modeling_evqa import LOSS_TERMS
+from modeling_evqa import EvqaOutput
+from modeling_evqa.adapters import adapter_weights, load_adapter_weights
+from modeling_evqa.losses_evqa import LOSS_TERMS
 
-from .checkpoints import Progress, load_checkpoint, save_checkpoint
+from .checkpoints import CHECKPOINTS, Checkpoint, Progress, Tensors, load_checkpoint, save_checkpoint
 from .collation import Collator
 from .data import Example, chunks
+from .settings import TrainSettings
+from .sharding import is_sharded, prepare_for_sharding
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
 MOST_STEPS_BETWEEN_VALIDATIONS = 2_000
@@ -32,97 +35,148 @@ def learning_rate_factor(step: int, steps: int) -> float:
 
 
 class Loop:
-    def __init__(self, accelerator: Accelerator, model: Any, collate: Collator, settings: Any) -> None:
-        self.accelerator, self.model, self.collate, self.settings = accelerator, model, collate, settings
-        trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        self.weights = list(trained.values())
-        self.peak_rates = [settings.learning_rate, settings.head_learning_rate]
-        groups = [{"params": [w for name, w in trained.items() if ("lora_" in name) == lora]} for lora in (True, False)]
-        self.optimizer = accelerator.prepare(torch.optim.AdamW(groups, weight_decay=settings.weight_decay))
+    """It starts from the latest checkpoint in `out`, if there is one."""
 
-    def run(self, batches: Iterator[list[Example]], validation: Sequence[Example], epoch: int, out: Path) -> Progress:
-        """Train to the last step from the latest checkpoint, and leave the best validated weights in the model.
+    def __init__(
+        self, accelerator: Accelerator, model: PeftModel, collate: Collator, settings: TrainSettings, out: Path
+    ) -> None:
+        self.accelerator, self.model, self.collate, self.settings, self.out = accelerator, model, collate, settings, out
+        self.steps = settings.max_steps or 1
+        checkpoint = load_checkpoint(out)
+        self.progress, self.best = checkpoint.progress, checkpoint.best
+        if checkpoint.weights:
+            load_adapter_weights(model, checkpoint.weights, out / CHECKPOINTS)
 
-        `epoch` is the number of steps in one.
-        """
-        accelerator, steps = self.accelerator, self.settings.max_steps
-        progress, best = load_checkpoint(out, self.model, self.optimizer)
-        if progress.scaler and accelerator.scaler:
-            accelerator.scaler.load_state_dict(progress.scaler)
+        self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        lora = [weight for name, weight in self.weights.items() if "lora_" in name]
+        heads = [weight for name, weight in self.weights.items() if "lora_" not in name]
+        rates = [(lora, settings.learning_rate), (heads, settings.head_learning_rate)]
+        self.peak_rates = [rate for weights, rate in rates if weights]
+        groups = [{"params": weights} for weights, _ in rates if weights]
+        optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
+        if is_sharded(accelerator):
+            prepare_for_sharding(accelerator, model.get_base_model(), settings)
+        else:
+            self._restore_moments(optimizer, checkpoint.moments)
+        self.prepared, self.optimizer = accelerator.prepare(model, optimizer)
+        if self.progress.scaler and accelerator.scaler:
+            accelerator.scaler.load_state_dict(self.progress.scaler)
+
+    def run(self, batches: Iterator[list[Example]], validation: Sequence[Example], epoch: int) -> Tensors:
+        """Train to the last step. Returns the best validated weights, or else the last. `epoch` is in steps."""
+        accelerator, progress = self.accelerator, self.progress
         accelerator.wait_for_everyone()
         saved_at = time.monotonic()
-        with tqdm(total=steps, initial=progress.step, unit="step", disable=not accelerator.is_main_process) as bar:
-            for batch in islice(batches, progress.step, steps):
+        with tqdm(total=self.steps, initial=progress.step, unit="step", disable=not accelerator.is_main_process) as bar:
+            for batch in islice(batches, progress.step, self.steps):
                 losses = self.step(batch, progress.step)
                 progress.step += 1
                 progress.history.append(losses)
                 accelerator.log(losses, step=progress.step)
                 bar.set_postfix({term: f"{losses[term]:.2f}" for term in LOSS_TERMS if term in losses}, refresh=False)
                 bar.update()
-                if validation and (
-                    progress.step % min(epoch, MOST_STEPS_BETWEEN_VALIDATIONS) == 0 or progress.step == steps
-                ):
-                    losses = self.validate(validation)
-                    accelerator.log({f"validation/{name}": value for name, value in losses.items()}, step=progress.step)
-                    progress.validation.append(losses | {"step": progress.step})
-                    if progress.best is progress.validation[-1]:
-                        best = {name: tensor.clone() for name, tensor in adapter_weights(self.model).items()}
-                if accelerator.is_main_process and self._is_checkpoint_due(progress.step, saved_at):
-                    progress.scaler = accelerator.scaler and accelerator.scaler.state_dict()
-                    save_checkpoint(out, self.model, self.optimizer, progress, best)
+                is_due = progress.step % min(epoch, MOST_STEPS_BETWEEN_VALIDATIONS) == 0 or progress.step == self.steps
+                if validation and is_due:
+                    self._validate(validation, progress)
+                if self._is_checkpoint_due(progress.step, saved_at):
+                    self._save_checkpoint()
                     saved_at = time.monotonic()
-        if best:
-            set_peft_model_state_dict(self.model, best)
-        return progress
+        return self.best or self._trained_weights()
 
-    def _is_checkpoint_due(self, step: int, saved_at: float) -> bool:
-        if every := self.settings.save_steps:
-            return step % every == 0 or step == self.settings.max_steps
-        return time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS or step == self.settings.max_steps
+    def close(self) -> None:
+        """Before the process group ends. Left as the group's last owner, DDP's wrapper can deadlock as it goes."""
+        self.prepared = self.model
+        self.accelerator.free_memory()
 
     def step(self, batch: Sequence[Example], step: int) -> dict[str, float]:
         torch.manual_seed(hash((self.settings.seed, step, self.accelerator.process_index)))
-        factor = learning_rate_factor(step, self.settings.max_steps)
+        factor = learning_rate_factor(step, self.steps)
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * factor
-        self.model.train()
-        for weight in self.weights:  # zeros, not None: a head may be idle in one process and busy in another
-            weight.grad = torch.zeros_like(weight)
+        self.prepared.train()
         losses = self._losses(batch)
         if not math.isfinite(losses["loss"]):
             raise ValueError(f"the loss is not finite at step {step + 1}; lower the learning rate")
-        if self.accelerator.num_processes > 1:
-            summed = self.accelerator.reduce(torch.cat([weight.grad.flatten() for weight in self.weights]), "sum")
-            for weight, gradient in zip(self.weights, summed.split([w.numel() for w in self.weights]), strict=True):
-                weight.grad = gradient.view_as(weight)
-        self.accelerator.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM)
+        self.accelerator.clip_grad_norm_(self.prepared.parameters(), MAX_GRADIENT_NORM)
         self.optimizer.step()
-        return losses | {"learning_rate": self.peak_rates[0] * factor}
+        self.optimizer.zero_grad()
+        return losses | {"learning_rate": self.settings.learning_rate * factor}
 
-    @torch.no_grad()
-    def validate(self, examples: Sequence[Example]) -> dict[str, float]:
-        self.model.eval()
-        return self._losses(examples)
+    def _validate(self, examples: Sequence[Example], progress: Progress) -> None:
+        self.prepared.eval()
+        with torch.no_grad():
+            losses = self._losses(examples)
+        self.accelerator.log({f"validation/{name}": value for name, value in losses.items()}, step=progress.step)
+        progress.validation.append(losses | {"step": progress.step})
+        if progress.best is progress.validation[-1]:
+            self.best = self._trained_weights()
 
     def _losses(self, examples: Sequence[Example]) -> dict[str, float]:
         """Each term's mean over all processes, and the loss: a mean over the records of whatever terms each has.
 
         Summing by record makes the gradient the same however the examples are divided.
         """
-        accelerator = self.accelerator
-        share = math.ceil(len(examples) / accelerator.num_processes)
-        own = examples[accelerator.process_index * share :][:share]
+        accelerator, processes = self.accelerator, self.accelerator.num_processes
+        share = math.ceil(len(examples) / processes)
+        own = chunks(examples[accelerator.process_index * share :][:share], self.settings.micro_batch_size)
+        passes = math.ceil(share / self.settings.micro_batch_size)
         totals = torch.zeros(2, len(LOSS_TERMS), device=accelerator.device)  # sums, counts
-        for inputs in filter(None, map(self.collate, chunks(own, self.settings.micro_batch_size))):
-            with accelerator.autocast():
-                output = self.model(**inputs)
-            sums = {term: output.loss_dict[term] * output.loss_counts[term] for term in LOSS_TERMS}
-            loss = self.model.total_loss(sums) / len(examples)
-            if loss.requires_grad:
-                accelerator.backward(loss)
-            totals += totals.new_tensor(
-                [[sums[t].item() for t in LOSS_TERMS], [output.loss_counts[t] for t in LOSS_TERMS]]
-            )
+        for index in range(passes):
+            # Processes wait for each other at every pass, so one that has run out reads a record that does not count.
+            part, weight = (own[index], 1.0) if index < len(own) else (examples[:1], 0.0)
+            accelerator.sync_gradients = index == passes - 1
+            with nullcontext() if accelerator.sync_gradients else accelerator.no_sync(self.prepared):
+                totals += weight * self._pass(part, weight * processes / len(examples))  # gradients are averaged
         sums, counts = (dict(zip(LOSS_TERMS, row, strict=True)) for row in accelerator.reduce(totals, "sum").tolist())
         means = {term: sums[term] / counts[term] for term in LOSS_TERMS if counts[term]}
         return means | {"loss": self.model.total_loss(sums) / len(examples)}
+
+    def _pass(self, examples: Sequence[Example], scale: float) -> torch.Tensor:
+        """Forward, and backward when training. Returns (2, terms): each term's sum and its number of records."""
+        output = self.prepared(**self.collate(examples), output_logits=False)
+        counts = output.loss_counts or dict.fromkeys(LOSS_TERMS, 0)
+        nothing = torch.zeros((), device=self.accelerator.device)
+        sums = {term: output.loss_dict[term] * counts[term] if counts[term] else nothing for term in LOSS_TERMS}
+        if torch.is_grad_enabled():
+            self.accelerator.backward(scale * self.model.total_loss(sums) + self._idle_term(output))
+        return nothing.new_tensor([[sums[term].item() for term in LOSS_TERMS], [counts[term] for term in LOSS_TERMS]])
+
+    def _idle_term(self, output: EvqaOutput) -> torch.Tensor:
+        """Zero, with a gradient for every weight: a head may be idle in one process and busy in another."""
+        # FSDP's weights exist only within a pass.
+        if self.accelerator.distributed_type == DistributedType.FSDP and output.loss is not None:
+            return 0 * output.loss
+        return 0 * torch.stack([weight.flatten()[0] for weight in self.weights.values()]).sum()
+
+    def _is_checkpoint_due(self, step: int, saved_at: float) -> bool:
+        if step == self.steps:
+            return True
+        if every := self.settings.save_steps:
+            return step % every == 0
+        is_late = torch.tensor(float(time.monotonic() - saved_at > SECONDS_BETWEEN_CHECKPOINTS))
+        return bool(self.accelerator.reduce(is_late.to(self.accelerator.device), "sum"))  # all processes must agree
+
+    def _trained_weights(self) -> Tensors:
+        """Every process calls this, and the main one gets the weights."""
+        gathered = self.accelerator.get_state_dict(self.prepared) if is_sharded(self.accelerator) else None
+        if not self.accelerator.is_main_process:
+            return {}
+        return {name: tensor.clone() for name, tensor in adapter_weights(self.model, gathered).items()}
+
+    def _save_checkpoint(self) -> None:
+        weights = self._trained_weights()
+        if self.accelerator.is_main_process:
+            self.progress.scaler = self.accelerator.scaler and self.accelerator.scaler.state_dict()
+            moments = {} if is_sharded(self.accelerator) else self._moments()
+            save_checkpoint(self.out, Checkpoint(self.progress, weights, moments, self.best))
+
+    def _moments(self) -> Tensors:
+        states = {name: self.optimizer.state.get(weight, {}) for name, weight in self.weights.items()}
+        return {f"{name}:{kind}": tensor.cpu() for name, state in states.items() for kind, tensor in state.items()}
+
+    def _restore_moments(self, optimizer: torch.optim.Optimizer, moments: Tensors) -> None:
+        """Format 1 numbered its moments by an order that no longer holds, so its runs begin theirs again."""
+        for key, tensor in moments.items():
+            name, _, kind = key.partition(":")
+            if (weight := self.weights.get(name)) is not None:
+                optimizer.state[weight][kind] = tensor if kind == "step" else tensor.to(weight.device)

@@ -6,26 +6,39 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from huggingface_hub import ModelCardData
 from matplotlib.figure import Figure
-from safetensors.torch import save
+from peft import PeftModel
 
 from modeling_evqa import EvqaProcessor
-from modeling_evqa.adapters import WEIGHTS, Manifest, adapter_weights
-from modeling_evqa.modeling_evqa import LOSS_TERMS
+from modeling_evqa.adapters import WEIGHTS, write_adapter_weights
+from modeling_evqa.losses_evqa import LOSS_TERMS
+from modeling_evqa.manifest import Manifest
 from processing.atomic import write_atomically
 
 from .checkpoints import CHECKPOINTS, Progress
 
 CARD = Path(__file__).parent / "card_template.md"
+REMOTE_CODE_SETTINGS = ("auto_map", "custom_pipelines")
 TITLES = {"ans": "Answer", "tr": "Textual rationale", "vr": "Visual rationale", "ta": "Text alignment"}
 
 
 def write_outputs(
-    out: Path, model: Any, processor: EvqaProcessor, manifest: Manifest, run: dict[str, Any], progress: Progress
+    out: Path,
+    model: PeftModel,
+    weights: dict[str, torch.Tensor],
+    processor: EvqaProcessor,
+    manifest: Manifest,
+    run: dict[str, Any],
+    progress: Progress,
 ) -> None:
     """The manifest comes last, since it is what marks the run as finished."""
-    write_atomically(out / WEIGHTS, save(adapter_weights(model), {"format": "pt"}))
+    write_adapter_weights(weights, out / WEIGHTS)
+    # For `AutoModel` and `pipeline`, which find the installed classes by its model type.
+    config = {name: value for name, value in model.config.to_diff_dict().items() if name not in REMOTE_CODE_SETTINGS}
+    write_atomically(out / "config.json", json.dumps(config, indent=2).encode())
+    model.generation_config.to_json_file(out / "generation_config.json")
     model.active_peft_config.base_model_name_or_path = None  # the manifest names the bases
     model.active_peft_config.save_pretrained(out)
     processor.save_pretrained(out)
@@ -67,7 +80,7 @@ def model_card(config: Any, manifest: Manifest, run: dict[str, Any], progress: P
     best = progress.best or {}
     return CARD.read_text(encoding="utf-8").format(
         metadata=metadata.to_yaml(),
-        variant="Ours-C (no boxes)" if config.detector_config is None else "Ours-E",
+        variant="Ours-C (no boxes)" if config.grounder_config is None else "Ours-E",
         start=run["start"],
         bases=_table(
             {role: base["name"] if "revision" in base else "a local folder" for role, base in manifest.bases.items()}

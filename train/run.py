@@ -4,19 +4,20 @@ import contextlib
 import json
 import math
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator
+from peft import PeftModel
 
 from modeling_evqa import EvqaProcessor
-from modeling_evqa.loading import model_digest
+from modeling_evqa.adapters import adapter_weights, load_adapter_weights
+from modeling_evqa.manifest import Manifest
 from processing.atomic import exclusive
+from processing.images_evqa import is_url
 from processing.records import Record
-from processing.tokens_evqa import text_ids
 
 from . import checkpoints, data
 from .calibration import MIN_RECORDS, calibrate
@@ -24,8 +25,10 @@ from .collation import Collator
 from .features import open_towers
 from .loop import Loop
 from .outputs import write_outputs
+from .replies import describe_data, make_room_for_replies
 from .settings import TrainSettings
-from .start import build_model, starting_point
+from .sharding import is_sharded
+from .start import build_model, resumed_start, starting_point
 
 
 def train(
@@ -35,12 +38,7 @@ def train(
     validation: Sequence[Record] | None = None,
     resume: bool = False,
 ) -> None:
-    has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(False)
-    accelerator = Accelerator(
-        mixed_precision=settings.mixed_precision or ("bf16" if has_bf16 else "no"),
-        log_with=settings.log_with.split(",") if settings.log_with else None,
-        project_dir=str(out),
-    )
+    accelerator = _accelerator(settings, out)
     is_main = accelerator.is_main_process
 
     def log(message: str) -> None:
@@ -54,80 +52,104 @@ def train(
     if not any(_can_teach(record, settings) for record in records):
         raise ValueError("no training record has what this run learns from")
     settings = settings.sized_for(len(records))
-    manifest, adapter = starting_point(settings, records)
-    model, processor = build_model(settings, manifest, adapter)
-    model.to(accelerator.device)
+    start = starting_point(settings, records)
     run: dict[str, Any] = {
-        "settings": asdict(settings),
-        "start": f"the bare {settings.preset} preset" if settings.preset else "a trained evqa model",
-        "data": _describe(records, validation, processor),
+        "settings": settings.without_paths(),
+        "start": "bare backbones" if start.takes_shipped_head else "a trained evqa model",
         "digests": {
             "training data": data.fingerprint(records, photos),
             "validation data": data.fingerprint(validation, photos),
-            checkpoints.START: model_digest(adapter) if adapter else [b["sha256"] for b in manifest.bases.values()],
+            checkpoints.START: start.digest,
         },
     }
+    if saved := checkpoints.saved_run(out, run, has_urls=any(map(is_url, photos))):
+        if checkpoints.is_finished(out):
+            log(f"{out}: this run has already finished.")
+            return
+        start = resumed_start(start, saved, settings, out)
+
+    has_half_weights = accelerator.device.type != "cpu" and accelerator.mixed_precision == "bf16"
+    dtype = torch.bfloat16 if has_half_weights else torch.float32
+    model, processor = build_model(settings, start, accelerator.device, dtype)
+    if not settings.only_grounding:
+        make_room_for_replies(start.manifest, model.config, processor, records)
+        start.manifest.apply(model, processor)
+    run["data"] = describe_data(records, validation, processor)
 
     accelerator.wait_for_everyone()  # every process has checked the folder before one writes to it
     out.mkdir(parents=True, exist_ok=True)
     with exclusive(out / checkpoints.RUN) if is_main else contextlib.nullcontext():
+        if is_main and not saved:
+            checkpoints.check_folder(out, resume)  # again: another run may have come and gone while this one loaded
+            checkpoints.record_run(out, run | {"manifest": start.manifest.stored(out), "lora": start.lora})
         with accelerator.main_process_first():
-            has_outlived_default = checkpoints.begin_run(out, run)
-        if checkpoints.is_finished(out):
-            log(f"{out}: this run has already finished.")
-            return
-        if has_outlived_default:
-            manifest.config["calibration"] = None  # today's default model's does not fit this run's decoder
-            manifest.apply(model, processor)
-        everything = [record for record in (*records, *validation) if record.image]
-        needs = {
-            "image": {photos[r.image or ""] for r in everything if not settings.only_grounding},
-            "regions": {photos[r.image or ""] for r in everything if r.evidence is not None and model.detector},
-        }
-        with accelerator.main_process_first():
-            towers = open_towers(model.get_base_model(), processor, needs, settings.cache_gb, log)
-        collate = Collator(processor, photos, towers, accelerator.device, settings.only_grounding)
-        loop = Loop(accelerator, model, collate, settings)
+            collate = _collator(model, processor, [*records, *validation], photos, settings, accelerator, log)
+        loop = Loop(accelerator, model, collate, settings, out)
         log(", ".join(f"{name}: {value}" for name, value in run["data"].items()))
-        log(f"Training {sum(weight.numel() for weight in loop.weights):,} parameters for {settings.max_steps} steps.")
+        log(f"Training {sum(weight.numel() for weight in loop.weights.values()):,} parameters for {loop.steps} steps.")
         if accelerator.num_processes > 1:
             log(f"Each batch is shared among {accelerator.num_processes} processes.")
 
         accelerator.init_trackers("evqa", {name: json.dumps(value) for name, value in run["settings"].items()})
-        batch_size = loop.settings.batch_size
+        batch_size = settings.batch_size or 1
         held_out = [data.as_example(record) for record in validation]
         batches = data.training_batches(records, photos, batch_size, settings.seed)
-        progress = loop.run(batches, held_out, math.ceil(len(records) / batch_size), out)
+        weights = loop.run(batches, held_out, math.ceil(len(records) / batch_size))
+        loop.close()
         if is_main:
-            if not settings.only_grounding:
-                manifest.config["calibration"] = calibrate(model, collate, held_out, settings.micro_batch_size)
-                manifest.apply(model, processor)
-            write_outputs(out, model, processor, manifest, run, progress)
+            if not is_sharded(accelerator):
+                weights = _finish(model, weights, start.manifest, collate, held_out, settings, out)
+            write_outputs(out, model, weights, processor, start.manifest, run, loop.progress)
         accelerator.end_training()
-    if progress.best:
-        log(f"Kept step {progress.best['step']}, with validation loss {progress.best['loss']:.3f}.")
+    if best := loop.progress.best:
+        log(f"Kept step {best['step']}, with validation loss {best['loss']:.3f}.")
     if model.config.calibration is None:
         log(f"Scores are not calibrated: that takes {MIN_RECORDS} answered validation records.")
 
 
+def _accelerator(settings: TrainSettings, out: Path) -> Accelerator:
+    has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(False)
+    return Accelerator(
+        mixed_precision=settings.mixed_precision or ("bf16" if has_bf16 else "no"),
+        log_with=settings.log_with.split(",") if settings.log_with else None,
+        project_dir=str(out),
+    )
+
+
 def _can_teach(record: Record, settings: TrainSettings) -> bool:
-    teaches_boxes = bool(record.image) and record.evidence is not None and settings.grounding
+    teaches_boxes = bool(record.image) and data.has_labels(record) and settings.grounding
     teaches_text = bool(record.rationales or (record.image and record.answers))
     return teaches_boxes or (teaches_text and not settings.only_grounding)
 
 
-def _describe(records: Sequence[Record], validation: Sequence[Record], processor: EvqaProcessor) -> dict[str, Any]:
-    limit = processor.max_rationale_tokens
-    long_ones = (text for record in records for text in record.rationales if len(text.encode()) >= limit)
-    facts = {
-        "files": sorted({Path(record.source).name for record in records}),
-        "training records": len(records),
-        "without a photo": sum(record.image is None for record in records),
-        "with evidence": sum(record.evidence is not None for record in records),
-        "validation records": len(validation),
-        "truncated rationales": sum(len(text_ids(processor.tokenizer, " " + text)) > limit for text in long_ones),
-    }
-    if processor.answer_labels:
-        known = {None, *processor.answer_labels}
-        facts["answers outside the classifier"] = sum(data.main_answer(r) not in known for r in records if r.image)
-    return facts
+def _collator(
+    model: PeftModel,
+    processor: EvqaProcessor,
+    records: Sequence[Record],
+    photos: dict[str, data.PhotoInfo],
+    settings: TrainSettings,
+    accelerator: Accelerator,
+    log: Callable[[str], None],
+) -> Collator:
+    seen = {photos[record.image] for record in records if record.image}
+    labelled = {photos[record.image] for record in records if record.image and data.has_labels(record)}
+    needs = {"image": set() if settings.only_grounding else seen, "regions": labelled if processor.grounding else set()}
+    towers = open_towers(model.get_base_model(), processor, needs, settings.cache_gb, log)
+    return Collator(processor, photos, towers, accelerator.device, settings.only_grounding)
+
+
+def _finish(
+    model: PeftModel,
+    weights: checkpoints.Tensors,
+    manifest: Manifest,
+    collate: Collator,
+    held_out: Sequence[data.Example],
+    settings: TrainSettings,
+    out: Path,
+) -> checkpoints.Tensors:
+    """Put the kept weights in the model and calibrate it. Returns them under their names in this format."""
+    load_adapter_weights(model, weights, out / checkpoints.CHECKPOINTS)
+    if not settings.only_grounding:
+        manifest.config["calibration"] = calibrate(model.get_base_model(), collate, held_out, settings.micro_batch_size)
+        manifest.apply(model, collate.processor)
+    return adapter_weights(model)

@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +21,13 @@ POSITIVE, NOT_NEGATIVE, FRACTION = (1e-12, math.inf), (0, math.inf), (0, 0.9)
 class TrainSettings:
     """None leaves a setting as the starting model has it, or has it chosen from the size of the data."""
 
-    model: str | None = _setting(None, str, "the checkpoint or adapter to start from (default: the default model)")
+    model: str | None = _setting(None, str, "the checkpoint, adapter or vision-language model to start from")
     preset: str | None = _setting(None, str, "start from a preset's bare backbones", choices=("default", "paper"))
     backbones: dict[str, str] | None = _setting(None, dict, "swap the preset's backbones")  # noqa: RUF009
     grounding: bool = _setting(True, bool, "keep the grounding head (Ours-E); without it, Ours-C")
     only_grounding: bool = _setting(False, bool, "train the grounding head alone, leaving answers and rationales be")
+    reads_decoder: bool | None = _setting(None, bool, "a new grounding head also reads the decoder, which L_vr trains")
+    merge_patches: bool | None = _setting(None, bool, "SmolVLM's tower merges like patches, in training and after")
     ground_on: str | None = _setting(None, str, "the sentence to ground", choices=("rationale", "question"))
     allow_missing_photos: bool = _setting(False, bool, "train records whose photo is absent on their text")
     epochs: float | None = _setting(None, float, "passes (default: 5 on small data, else 3)", within=POSITIVE)
@@ -46,6 +48,8 @@ class TrainSettings:
     box_threshold: float | None = _setting(None, float, "the trained model's lowest box score", within=(0, 1))
     validation_fraction: float = _setting(0.1, float, "the share of photos held out, or 0 for none", within=FRACTION)
     mixed_precision: str | None = _setting(None, str, "default: bf16 on CUDA, else no", choices=("no", "bf16", "fp16"))
+    activation_checkpointing: bool = _setting(False, bool, "compute the decoder's layers twice, to save memory")
+    quantization: str | None = _setting(None, str, "QLoRA: quantise the frozen decoder", choices=("4bit", "8bit"))
     seed: int = _setting(0, int, "seeds the order, the validation slice and new weights", within=(0, 2**31))
     save_steps: int | None = _setting(None, int, "steps between checkpoints (default: two minutes)", within=POSITIVE)
     cache_gb: float = _setting(20.0, float, "the feature cache's limit; 0 trains without it", within=NOT_NEGATIVE)
@@ -71,6 +75,11 @@ class TrainSettings:
             values = {name: value for name, value in values.items() if name not in ("preset", "backbones")}
         return cls(**values | flags)
 
+    def without_paths(self) -> dict[str, Any]:
+        """For the run's files, which users push."""
+        backbones = self.backbones and {role: _public_name(name) for role, name in self.backbones.items()}
+        return asdict(self) | {"model": self.model and _public_name(self.model), "backbones": backbones}
+
     def sized_for(self, records: int) -> "TrainSettings":
         is_small = records < SMALL_DATA_SET
         epochs, batch_size = self.epochs or (5 if is_small else 3), self.batch_size or (4 if is_small else 16)
@@ -79,7 +88,21 @@ class TrainSettings:
 
 
 # These change how a run is carried out, not what it learns, so a resumed run may alter them.
-FREE_ON_RESUME = ("model", "micro_batch_size", "save_steps", "cache_gb", "log_with")
+# The weights that `model` and `backbones` name are compared by their digests.
+FREE_ON_RESUME = (
+    "model",
+    "backbones",
+    "micro_batch_size",
+    "activation_checkpointing",
+    "save_steps",
+    "cache_gb",
+    "log_with",
+)
+
+
+def _public_name(model: str) -> str:
+    folder = Path(model).expanduser()
+    return folder.resolve().name if folder.is_dir() else model
 
 
 def recipe_names() -> list[str]:

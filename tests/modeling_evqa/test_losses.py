@@ -3,8 +3,7 @@ from math import log
 import pytest
 import torch
 
-from modeling_evqa.grounding_evqa import GroundingOutput
-from modeling_evqa.losses_evqa import box_loss, soft_answer_loss, token_loss
+from modeling_evqa.losses_evqa import soft_answer_loss, token_loss
 
 PRESETS = pytest.mark.parametrize("preset", ["default", "paper"])
 
@@ -18,25 +17,6 @@ def test_token_loss_is_each_records_mean():
 def test_soft_answer_loss():
     loss = soft_answer_loss(torch.tensor([[log(3), 0.0]]), torch.tensor([[1.0, 1 / 3]]))
     assert loss.item() == pytest.approx(-log(0.75) + log(2))
-
-
-def grounding(phrases):
-    boxes = torch.tensor([[0.1, 0.1, 0.1, 0.1], [0.5, 0.5, 0.4, 0.2]]).expand(phrases, 2, 4)
-    logits = torch.tensor([0.0, log(3)]).expand(phrases, 2)
-    return GroundingOutput(logits.sigmoid(), boxes, logits, torch.zeros(phrases))
-
-
-def test_box_loss():
-    # The second candidate matches: it is half the target's height, so IoU = GIoU = 0.5 and L1 = 0.2.
-    classification = log(2) - 0.5 * log(0.75) - 0.5 * log(0.25)
-    boxed, unboxed = log(2) + classification + 5 * 0.2 + 2 * 0.5, log(2)
-    loss = box_loss(grounding(2), torch.tensor([[0.5, 0.5, 0.4, 0.4]]), torch.tensor([1, 0]), torch.tensor([0, 0]))
-    assert loss.item() == pytest.approx((boxed + unboxed) / 2)
-
-
-def test_empty_evidence_makes_every_candidate_wrong():
-    loss = box_loss(grounding(1), torch.zeros(0, 4), torch.tensor([0]), torch.tensor([0]))
-    assert loss.item() == pytest.approx(log(2) + log(2) + log(4))
 
 
 def test_alignment_loss(build):
@@ -80,11 +60,13 @@ def test_a_mixed_batch_trains_on_what_each_record_has(build, batch_of, photo, pr
     assert mixed.loss_counts == {"ans": 1, "tr": 2, "vr": 1, "ta": 1}
     for term in ("ans", "vr", "ta"):
         assert mixed.loss_dict[term].item() == pytest.approx(whole.loss_dict[term].item(), rel=1e-4)
-    assert model(**batch_of(processor, images=None)).loss.isfinite()
+    assert model(**batch_of(processor, images=None)).loss_counts == {"ans": 0, "tr": 3, "vr": 0, "ta": 0}
 
 
 def test_the_box_loss_reaches_the_decoder(build, batch_of):
-    model, processor = build()
-    torch.nn.init.normal_(model.grounding_head.rescore.weight)  # as after the first step
+    model, processor = build(head={"reads_decoder": True})
+    head = model.grounder.grounding_head
+    for layer in (head.rescore, head.phrase[1]):
+        torch.nn.init.normal_(layer.weight)  # as after the first steps
     model(**batch_of(processor)).loss_dict["vr"].backward()
-    assert model.decoder.model.layers[0].mlp.up_proj.weight.grad.abs().sum() > 0
+    assert model.vlm.get_decoder().layers[0].mlp.up_proj.weight.grad.abs().sum() > 0

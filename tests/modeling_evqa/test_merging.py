@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import Idefics3VisionConfig, Idefics3VisionTransformer
 
-from modeling_evqa.merging import merge_pairs, merging_patches
+from modeling_evqa.merging_evqa import merge_pairs, merging_patches
 from tests.tiny import SIZES
 
 
@@ -20,11 +20,11 @@ def test_merging_identical_patches_changes_nothing():
     config = Idefics3VisionConfig(**SIZES | {"num_hidden_layers": 7}, image_size=64, patch_size=8)
     tower = Idefics3VisionTransformer(config).eval()
     tower.embeddings.position_embedding.weight.zero_()
-    pixels = torch.zeros(1, 3, 64, 64)
-    pixels[..., :8, :24] = torch.randn(3, 8, 24)
+    pixels = torch.zeros(2, 3, 64, 64)
+    pixels[..., :8, :24] = torch.randn(2, 3, 8, 24)
     expected, lengths = tower(pixels).last_hidden_state, []
     tower.encoder.layers[-1].mlp.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
-    with merging_patches(tower, fewest_patches=64):
+    with merging_patches(tower):
         torch.testing.assert_close(tower(pixels).last_hidden_state, expected, atol=1e-4, rtol=0)
     tower(pixels)
     assert lengths == [24, 64]

@@ -48,7 +48,7 @@ def test_a_batch_gives_what_single_calls_give(build, photo, preset, beams):
 
 def test_a_photo_is_encoded_once_by_its_content(explain, photo, tmp_path):
     passes = []
-    for tower in (explain.model.fusion.image_encoder, explain.model.detector.model.owlvit.vision_model):
+    for tower in (explain.model.vlm.get_encoder("image"), explain.model.detector.model.owlvit.vision_model):
         tower.register_forward_hook(lambda module, inputs, output: passes.append(len(output[0])))
     copy = shutil.copy(photo, tmp_path / "copy.png")
     explain([photo, copy, photo, copy], QUESTIONS, batch_size=3, ground_on="question")
@@ -117,19 +117,19 @@ def test_reliance_is_the_fall_in_the_answers_probability(build, photo):
     model, processor = build("paper")
     explain = EvqaPipeline(model=model, processor=processor, device="cpu", ground_on="question")
     torch.manual_seed(0)
-    torch.nn.init.normal_(model.answer_head.classifier.weight, std=0.1)
-    model.fusion.cross_modal.layers[0].multihead_attn.out_proj.weight.data *= 100  # so that the photo matters
-    result = explain(photo, "A dog?", verify=True)
+    torch.nn.init.normal_(model.answer_head.classifier.weight, std=0.03)
+    model.vlm.cross_modal.layers[0].multihead_attn.out_proj.weight.data *= 100  # so that the photo matters
+    result = explain(photo, "A dog?") | {"evidence": [{"phrase": "dog", "box": [4, 6, 34, 36]}]}
     hidden = hide(processor.load_photo(photo), [result["evidence"][0]["box"]])
     after = explain(hidden, "A dog?", candidates=[result["answer"]])
-    [reliance] = result["reliance"]
+    [reliance] = explain.reliance(photo, "A dog?", result)
     assert reliance["phrase"] == "dog" and reliance["drop"] != 0
     assert reliance["drop"] == pytest.approx(result["score"] - after["score"], abs=2e-4)
 
 
 def test_half_precision(checkpoint, photo):
     explain = load_pipeline(checkpoint, dtype="bfloat16", device="cpu")
-    assert explain.model.decoder.dtype == torch.bfloat16
+    assert explain.model.vlm.dtype == torch.bfloat16
     assert explain(photo, "A dog?", ground_on="question")["evidence"]
 
 

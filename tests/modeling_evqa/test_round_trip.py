@@ -31,7 +31,7 @@ def test_a_folder_loads_alone_and_survives_a_re_save(build, photo, tmp_path, fre
     model, processor = build(preset)
     torch.manual_seed(0)
     for name, weight in model.named_parameters():
-        if name.startswith(("grounding_head", "alignment_head", "answer_head", "fusion.cross_modal")):
+        if name.startswith(("grounder.grounding_head", "alignment_head", "answer_head", "vlm.cross_modal")):
             torch.nn.init.normal_(weight, std=0.1)  # unlike anything that an initialiser would leave
     pipe = EvqaPipeline(model=model, processor=processor, device="cpu")
     expected = report(pipe, photo)
@@ -47,7 +47,7 @@ def test_a_folder_loads_alone_and_survives_a_re_save(build, photo, tmp_path, fre
     shutil.rmtree(tmp_path / "empty-home")
     assert fresh_python(start + f"print(json.dumps(report({load.format('second')})))") == expected
     config = json.loads((tmp_path / "second/config.json").read_text())
-    assert config["format_version"] == 1
+    assert config["format_version"] == 2
     assert not any("--" in entry for entry in config["auto_map"].values())
     assert set(config["custom_pipelines"]["explainable-vqa"]["pt"]) <= config["auto_map"].keys()
 
@@ -93,7 +93,7 @@ def test_what_is_not_a_model_is_named(tmp_path, backbones, checkpoint):
     with pytest.raises(FileNotFoundError, match="no such model folder"):
         load_pipeline(tmp_path / "absent")
     with pytest.raises(ValueError, match="not an evqa checkpoint"):
-        load_pipeline(backbones["default"]["vlm"])
+        load_pipeline(backbones["default"]["detector"])
     weights = shutil.copytree(checkpoint, tmp_path / "cut") / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:5000])
     with pytest.raises(ValueError, match="weights are damaged"):

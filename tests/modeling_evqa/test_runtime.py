@@ -4,25 +4,46 @@ import sys
 import pytest
 import torch
 
-from modeling_evqa import load_pipeline, runtime
+from modeling_evqa import fast, load_pipeline
+from modeling_evqa.fast import conversion
 from tests.results import assert_same
 
-needs_runtime = pytest.mark.skipif(not runtime.is_available(torch.device("cpu")), reason="needs OpenVINO on x86")
+needs_runtime = pytest.mark.skipif(not fast.is_available(torch.device("cpu")), reason="needs OpenVINO on x86")
+
+
+def compiled(model):
+    return {name for name, graph in model.runtime.graphs.items() if "request" in vars(graph)}
 
 
 @needs_runtime
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_converted_parts_agree_with_torch(build, photo, tmp_path, preset):
-    model, processor = build(preset)
-    batch = processor([photo, photo.with_name("1.png")], ["Why?", "What colour is the square?"])
+@pytest.mark.parametrize("merge_patches", [False, True])
+def test_converted_parts_agree_with_torch(build, photo, tmp_path, monkeypatch, merge_patches):
+    """Without int8 weights, so that the two must agree tightly, through every way of branching the cache."""
+    monkeypatch.setattr(conversion, "_quantise_weights", lambda graph: None)
+    model, processor = build(head={"reads_decoder": True})
+    model.config.merge_patches = merge_patches
+    torch.nn.init.normal_(model.vlm.model.connector.modality_projection.proj.weight)  # so that the photo matters
+    photos = [photo, photo.with_name("1.png"), photo, None]
+    batch = processor(photos, ["Why?", "What colour is the square?", "A dog?", "Red?"])
+    options = {"num_beams": 3, "candidates": processor.encode_candidates([[], ["red", "a green wall"] * 9, [], []])}
+    expected = model.generate(**batch, **options)
+    fast.convert(model, processor, tmp_path)
+    model.runtime = fast.Runtime(model, tmp_path)
+    model.runtime.graphs["image"].options = {"INFERENCE_PRECISION_HINT": "f32"}
+    for rows in (4, 3, 3):  # with a row that has no photo, without, and with the photos remembered
+        some = processor(photos[:rows], ["Why?", "What colour is the square?", "A dog?", "Red?"][:rows])
+        found = model.generate(**some, **options | {"candidates": options["candidates"][:rows]})
+        assert (found.answer_ids, found.rationale_ids) == (expected.answer_ids[:rows], expected.rationale_ids[:rows])
+        assert found.candidate_log_probs[1] == pytest.approx(expected.candidate_log_probs[1], abs=1e-3)
+    assert compiled(model) == {"image", "decoder"} and sys.modules["openvino_telemetry"] is None
+
+
+@needs_runtime
+def test_int8_weights_stay_close(checkpoint, explain, photo):
+    batch = explain.processor(photo, "What colour is the square?")
     with torch.no_grad():
-        expected = model(**batch).logits
-        runtime.convert(model, processor, tmp_path)
-        model.runtime = runtime.Runtime(model, tmp_path)
-        logits = model(**batch).logits
-    assert model.runtime.requests.keys() == {"image", "decoder"}
-    assert 0 < (logits - expected).norm() / expected.norm() < 0.1  # int8 weights
-    assert sys.modules["openvino_telemetry"] is None
+        logits, expected = load_pipeline(checkpoint, device="cpu").model(**batch).logits, explain.model(**batch).logits
+    assert 0 < (logits - expected).norm() / expected.norm() < 0.05
 
 
 @needs_runtime
@@ -33,7 +54,7 @@ def test_the_default_path_is_built_once_and_ignores_neighbours(checkpoint, photo
     assert "Preparing" not in capsys.readouterr().err
     questions = ["A dog?", "What colour is the square near the wall?"]
     assert_same(explain(photo, questions), explain(photo, questions, batch_size=1))
-    assert explain.model.runtime.requests.keys() == {"image", "regions", "decoder"}
+    assert compiled(explain.model) == {"image", "regions", "decoder"}
 
 
 @needs_runtime
@@ -43,7 +64,7 @@ import json
 from modeling_evqa import load_pipeline
 explain = load_pipeline({str(checkpoint)!r}, device="cpu")
 explain({str(photo)!r}, "Why?")
-tower = explain.model.runtime.requests["image"].get_compiled_model()
+tower = explain.model.runtime.graphs["image"].request.get_compiled_model()
 print(json.dumps(tower.get_property("INFERENCE_PRECISION_HINT").get_type_name()))
 """
     assert fresh_python(code, with_package=True, ONEDNN_MAX_CPU_ISA="AVX2") == "f32"
@@ -51,24 +72,25 @@ print(json.dumps(tower.get_property("INFERENCE_PRECISION_HINT").get_type_name())
 
 @needs_runtime
 def test_a_follow_up_question_skips_the_photos_tokens(checkpoint, photo, monkeypatch):
-    explain, lengths = load_pipeline(checkpoint, device="cpu"), []
-    infer = explain.model.runtime._infer
-    monkeypatch.setattr(
-        explain.model.runtime, "_infer", lambda name, inputs: lengths.append(len(inputs)) or infer(name, inputs)
-    )
+    explain, firsts = load_pipeline(checkpoint, device="cpu"), []
+    graph = explain.model.runtime.graphs["decoder"]
+    infer = graph.infer
+    monkeypatch.setattr(graph, "infer", lambda inputs: firsts.append(int(inputs[2].min())) or infer(inputs))
     first = explain(photo, "Why?")
-    assert runtime.START_INPUTS in lengths
+    assert firsts.count(0) == 1  # the lowest position read
     explain(photo.with_name("1.png"), "Why?")
-    lengths.clear()
-    assert explain(photo, "Why?") == first and min(lengths) > runtime.START_INPUTS
+    firsts.clear()
+    assert explain(photo, "Why?") == first
+    explain([photo, photo.with_name("1.png")], "Is it red?", candidates=["yes", "no"])
+    assert min(firsts) > 0
 
 
 @needs_runtime
 def test_changed_weights_are_never_served_stale(checkpoint, explain, photo, batch_of):
-    fast = load_pipeline(checkpoint, device="cpu")
-    assert fast.model(**batch_of(fast.processor)).loss.requires_grad
-    assert copy.deepcopy(fast.model).runtime is None
+    quick = load_pipeline(checkpoint, device="cpu")
+    assert quick.model(**batch_of(quick.processor)).loss.requires_grad
+    assert copy.deepcopy(quick.model).runtime is None
     with torch.no_grad():
-        for pipe in (fast, explain):
-            pipe.model.decoder.lm_head.weight.neg_()
-    assert fast(photo, "Why?")["answer"] == explain(photo, "Why?")["answer"]
+        for pipe in (quick, explain):
+            pipe.model.vlm.lm_head.weight.neg_()
+    assert quick(photo, "Why?")["answer"] == explain(photo, "Why?")["answer"]

@@ -8,8 +8,6 @@ from processing.readers import read_records
 from processing.records import Record
 from train import data
 from train.calibration import fit_calibration
-from train.default_data.clauses import reason_from_captions
-from train.default_data.consensus import Consensus, name_subject
 from train.features import Tower, open_towers
 from train.loop import learning_rate_factor
 from train.settings import TrainSettings
@@ -50,16 +48,20 @@ def test_features_are_cached_by_photo_weights_and_preprocessing(build, squares):
     path, photo = next(iter(photos.items()))
     needs, messages, passes = {"image": set(photos.values())}, [], []
     first = open_towers(model, processor, needs, 1, print)["image"](path, photo)
-    model.fusion.image_encoder.register_forward_hook(lambda *_: passes.append(1))
+    model.vlm.model.vision_model.register_forward_hook(lambda *_: passes.append(1))
     tower = open_towers(model, processor, needs, 1, print)["image"]
-    assert torch.equal(tower("renamed.png", photo), first) and not passes
+    torch.testing.assert_close(tower("renamed.png", photo), first, atol=0, rtol=0)
+    assert not passes
 
     tower.file(photo).write_bytes(b"damaged")
-    assert torch.equal(tower(path, photo), first) and passes
+    torch.testing.assert_close(tower(path, photo), first, atol=0, rtol=0)
+    assert passes
     processor.image_processor.image_mean = [0, 0, 0]
     other_pixels = Tower(model, processor, "image", 1).key
-    torch.nn.init.ones_(model.fusion.connector.modality_projection.proj.weight)
-    assert len({tower.key, other_pixels, Tower(model, processor, "image", 1).key}) == 3
+    torch.nn.init.ones_(model.vlm.model.connector.modality_projection.proj.weight)
+    other_weights = Tower(model, processor, "image", 1).key
+    model.config.merge_patches = True
+    assert len({tower.key, other_pixels, other_weights, Tower(model, processor, "image", 1).key}) == 4
 
     assert not open_towers(model, processor, needs, 1e-7, messages.append)["image"].is_cached
     assert "do not fit" in messages[0] and not list(cache_folder("features").glob("*/*.safetensors"))
@@ -83,26 +85,3 @@ def test_a_bad_recipe_is_named(tmp_path, line):
     (tmp_path / "recipe.toml").write_text(line)
     with pytest.raises(ValueError, match=r"recipe\.toml: "):
         TrainSettings.from_recipe(str(tmp_path / "recipe.toml"))
-
-
-def test_consensus_prefers_the_shared_reason_and_drops_restatements():
-    texts = ["It is tennis.", "a ball boy waits by the umpire", "He is holding a racket", "he is holding a racket up"]
-    records = [Record(text, "What sport is being played?", answers=["tennis"], rationales=[text]) for text in texts]
-    ranked = Consensus(records, ["a cat sits on the warm mat"] * 12).ranked(1)
-    assert name_subject(ranked[0], "What does the boy play?").startswith("the boy is holding a racket")
-    assert "it is tennis" not in ranked
-
-
-@pytest.mark.parametrize(
-    ("question", "answer", "reason"),
-    [
-        ("What is the man riding?", "horse", "the man is riding a horse near some dogs"),
-        ("How many dogs are there?", "2", "the man is riding a horse near two dogs"),
-        ("What color is the barn?", "red", "there is a red barn on a hill"),
-        ("What color is the sky?", "blue", "the sky is blue"),
-        ("What is the man holding?", "rope", None),
-    ],
-)
-def test_a_caption_becomes_a_reason_that_states_the_answer(question, answer, reason):
-    captions = ["A man riding a horse near some dogs.", "A photo of a barn on a hill"]
-    assert reason_from_captions(question, answer, captions) == reason

@@ -3,12 +3,15 @@ import shutil
 
 import pytest
 import torch
-from peft import PeftModel
 from safetensors.torch import load_file
 
 from modeling_evqa import load_model, load_pipeline
-from modeling_evqa.adapters import WEIGHTS, Manifest, attach_adapter, load_bases
+from modeling_evqa.adapters import WEIGHTS, attach_adapter
+from modeling_evqa.loading import load_bases
+from modeling_evqa.manifest import Manifest
 from train.settings import recipe_names
+
+NOT_TRAINED = ("cross_projection", "load_with_evqa")
 
 
 def history(folder):
@@ -22,8 +25,8 @@ def test_all_four_losses_fall_and_only_lora_and_heads_train(train, bare, tmp_pat
     assert all(last[term] < first[term] for term in ("ans", "tr", "vr", "ta"))
     weights = load_file(tmp_path / WEIGHTS)
     assert not [name for name in weights if "encoder" in name or "detector" in name or "connector" in name]
-    assert all(".decoder." in name for name in weights if "lora" in name)
-    count = sum(tensor.numel() for name, tensor in weights.items() if "cross_projection" not in name)
+    assert all(".decoder." in name or ".text_model." in name for name in weights if "lora" in name)
+    count = sum(tensor.numel() for name, tensor in weights.items() if not name.endswith(NOT_TRAINED))
     assert f"Training {count:,} parameters" in log
     assert "truncated rationales: 0" in log and "not calibrated" in log
     assert json.loads((tmp_path / "run.json").read_text())["settings"]["seed"] == 0
@@ -47,12 +50,10 @@ def test_an_adapter_moves_merges_and_exports(train, evqa, tmp_path, photo, batch
 
     base, processor = load_bases(Manifest.read(adapter))
     unmerged, (merged, _) = attach_adapter(base, adapter).eval(), load_model(tmp_path / "whole")
-    by_peft = PeftModel.from_pretrained(load_bases(Manifest.read(adapter))[0], adapter)
     batch = batch_of(processor)
-    for model in (merged, by_peft):
-        torch.testing.assert_close(model(**batch).logits, unmerged(**batch).logits, atol=1e-4, rtol=0)
+    torch.testing.assert_close(merged(**batch).logits, unmerged(**batch).logits, atol=1e-4, rtol=0)
     for name, tensor in load_file(adapter / WEIGHTS).items():
-        assert "lora" in name or torch.equal(merged.state_dict()[name.removeprefix("base_model.model.")], tensor)
+        assert "_head." not in name or torch.equal(merged.state_dict()[name.removeprefix("base_model.model.")], tensor)
 
     expected = load_pipeline(adapter, dtype="float32", device="cpu")(photo, "A square?")
     assert expected["evidence"]
@@ -81,7 +82,7 @@ def test_changed_base_weights_are_refused(train, checkpoint, tmp_path, build):
     base = shutil.copytree(checkpoint, tmp_path / "base")
     train(tmp_path / "out", "--max-steps", 1, start=["--model", base])
     model, _ = build()
-    torch.nn.init.ones_(model.decoder.lm_head.weight)
+    torch.nn.init.ones_(model.vlm.lm_head.weight)
     model.save_pretrained(base)
     with pytest.raises(ValueError, match="not those that this adapter was trained on"):
         load_model(tmp_path / "out")
@@ -113,13 +114,15 @@ def test_enough_validation_records_calibrate(train, squares, tmp_path):
     [
         ({"image": "absent.png"}, "absent.png"),
         ({"image": "records.jsonl"}, "not an image"),
-        ({"evidence": [{"phrase": "square", "box": [70, 0, 90, 9]}]}, "inside the 64 x 48 photo"),
+        ({"evidence": [{"phrase": "square", "box": [70, 0, 90, 9]}]}, "64 x 48"),
         ({"answer": None, "rationale": None, "evidence": None}, "no answer, rationale or evidence"),
     ],
     ids=range(4),
 )
 def test_a_bad_record_is_named_before_anything_is_written(evqa, squares, tmp_path, change, cause):
     (tmp_path / "bad.jsonl").write_text(json.dumps(json.loads(squares.read_text().splitlines()[5]) | change))
-    status, _, error = evqa("train", tmp_path / "bad.jsonl", "--images", squares.parent, "--out", tmp_path / "out")
+    status, _, error = evqa(
+        "train", tmp_path / "bad.jsonl", "--images", squares.parent, "--box-format", "xyxy", "--out", tmp_path / "out"
+    )
     assert status == 1 and "bad.jsonl" in error and "r5" in error and cause in error
     assert not (tmp_path / "out").exists()

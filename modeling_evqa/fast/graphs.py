@@ -1,0 +1,39 @@
+"""A converted part, compiled for this processor when it is first needed."""
+
+import mmap
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from .conversion import import_openvino
+
+
+class Graph:
+    def __init__(self, file: Path, options: dict[str, str]) -> None:
+        self.file, self.options = file, options
+
+    @cached_property
+    def weights(self) -> mmap.mmap:
+        with self.file.with_suffix(".bin").open("rb") as stream:
+            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+
+    @cached_property
+    def request(self) -> Any:
+        openvino = import_openvino()
+        options = self.options | {"INFERENCE_NUM_THREADS": str(torch.get_num_threads()), "ENABLE_CPU_PINNING": "NO"}
+        core, shared = openvino.Core(), openvino.Tensor(np.frombuffer(self.weights, np.uint8), shared_memory=True)
+        graph = core.read_model(self.file.read_text(encoding="utf-8"), shared)
+        return core.compile_model(graph, "CPU", options).create_infer_request()
+
+    def infer(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        outputs = self.request.infer([tensor.contiguous().numpy() for tensor in inputs], share_inputs=True)
+        return [torch.from_numpy(output) for output in outputs.to_tuple()]
+
+    def release_pages(self) -> None:
+        """OpenVINO runs on its own repacked copies, and reads the file again only for a new kind of shape."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self.weights.madvise(mmap.MADV_DONTNEED)

@@ -1,1 +1,0 @@
-"""The training records of the shipped model, built by rule from public training files."""
