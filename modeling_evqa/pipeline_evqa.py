@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 import torch
+from PIL import Image
 from transformers import Pipeline
 
 from .inputs_evqa import as_rows, row_candidates, split_options
@@ -206,6 +207,10 @@ class EvqaPipeline(Pipeline):
         """How far the answer's raw probability falls when each group of boxes is hidden. Negative if it rises."""
         with self._lock:
             return probability_drops(self, self.processor.load_photo(image), question, answer, regions)
+
+    def draw(self, image: Any, result: Result, question: str | None = None) -> Image.Image:
+        """The photo with the result's boxes and, beneath it, the question if given, the answer and the rationale."""
+        return self.processor.draw(image, result, question)
 
     # Saving
 

@@ -1,7 +1,8 @@
 """What counts as a usable question, answer or rationale. It imports no torch, so bad input is refused at once."""
 
-import re
 from typing import Any
+
+from .marks_evqa import find_phrase
 
 MAX_TEXT_CHARACTERS = 2_000
 
@@ -21,5 +22,4 @@ def check_text(text: Any, role: str = "question") -> str:
 
 def find_words(words: str, sentence: str) -> tuple[int, int] | None:
     """The span of `words` as whole words, in any letter case: "man" is not in "woman"."""
-    found = re.search(rf"(?<!\w){re.escape(words)}(?!\w)", sentence, re.IGNORECASE)
-    return found.span() if found else None
+    return next(iter(find_phrase(sentence, words)), None)

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from PIL import Image
 from transformers import BaseImageProcessor, BatchFeature, ProcessorMixin
 
+from .drawing_evqa import draw_result
 from .images_evqa import Photo, load_photo
 from .limits_evqa import check_text, find_words
 from .phrasing_evqa import GroundingProcessor
@@ -111,6 +113,9 @@ class EvqaProcessor(Prompts, SavedProcessor):
 
     def load_photo(self, image: Any) -> Photo:
         return load_photo(image, enough=self.photo_side)
+
+    def draw(self, image: Any, result: Mapping[str, Any], question: str | None = None) -> Image.Image:
+        return draw_result(self.load_photo(image), question, result)
 
     def prepare_photo(self, photo: Photo) -> tuple[Tensors, torch.Tensor]:
         """The photo's prefix (its tokens, and what else the backbone's processor gives) and its pixel values."""

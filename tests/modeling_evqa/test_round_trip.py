@@ -9,11 +9,13 @@ from modeling_evqa import EvqaModel, EvqaPipeline, EvqaProcessor, load_pipeline
 from tests.mock_hub import TOKEN
 
 REPORT = """
-import json, transformers
+import json, transformers, zlib
 def report(pipe):
     tensors = {**dict(pipe.model.named_buffers()), **pipe.model.state_dict()}
+    result = pipe(PHOTO, "A dog near the wall?", ground_on="question")
     return {
-        "result": pipe(PHOTO, "A dog near the wall?", ground_on="question"),
+        "result": result,
+        "picture": zlib.crc32(pipe.draw(PHOTO, result).tobytes()),
         "sums": {name: tensor.double().sum().item() for name, tensor in tensors.items()},
         "processor": type(pipe.processor).__name__,
     }

@@ -58,3 +58,9 @@ def test_phrases_are_whole_words():
     assert find_phrase("Many a Man, and the man's hat", "man") == [(7, 10), (20, 23)]
     pieces = split_at_phrases("many a man in a hat", [{"phrase": "man", "span": [0, 3]}], [{"phrase": "hat"}])
     assert pieces == [Piece("many a "), Piece("man", "man"), Piece(" in a "), Piece("hat", is_unsupported=True)]
+
+
+def test_the_pipeline_draws_any_kind_of_image(explain):
+    result = result_with([30, 30, 90, 60])
+    expected = draw_result(Photo(PHOTO.image, PHOTO.image.size), "Why?", result)
+    assert explain.draw(np.asarray(PHOTO.image), result, question="Why?").tobytes() == expected.tobytes()
