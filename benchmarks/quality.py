@@ -1,189 +1,202 @@
-"""The shipped model's scores on the `dev` files.
-
-    python benchmarks/quality.py DATA OUT [--model MODEL] [--parts scores float32 untrained ...]
+"""python -m benchmarks.quality DATA OUT [--model MODEL] [--parts probes claims ...]: answers and reasons on `dev`.
 
 Predictions are kept in OUT, where `evqa evaluate --predictions` scores them again.
 """
 
 import argparse
 import json
-import random
-import re
-import zlib
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from scipy.special import expit, logit
+from sklearn.metrics import roc_auc_score
 
-from evaluate_evqa import answer_accuracy, bootstrap_interval, calibration_summary, read_predictions
+from evaluate_evqa import answer_accuracy, calibration_summary
+from evaluate_evqa.bootstrap import percentile_interval, resample
 from evqa_cli.main import main as evqa
-from modeling_evqa import assemble, load_model, load_pipeline, preset_backbones
 from processing.readers import read_records
 from processing.records import Record
-from processing.synthesis import CocoFile
-from train.calibration import fit_calibration
+from processing.tagger_evqa import shipped_tagger
+from scripts.grounder.words import plural
+from scripts.sample_data import SampleData
+from train.calibration import fit_logistic
+
+from .probes import KINDS, coco_probes, genome_probes, is_right, reworded
+from .systems import BACKBONES, Row, System, half_of, share
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-SETS = {"vqa-x": "vqa-x/dev.json", "grounded": "grounded/dev.jsonl", "a-okvqa": "a-okvqa/dev.json"}
-ABSENT_PHOTOS, ABSENT_PHRASES = 100, 5
-RELIANCE_RECORDS = 100
-BEYOND_COCO = ("helmet", "statue", "(?<!stop )sign", "word|letter|writing|graffiti", "snow")
-ORDINARY = {
-    "Counts": r"^how many",
-    "Colours": r"\bcolou?rs?\b",
-    "Reading": r"\b(says?|written|words?|letters?|brand|company|logo|name of|number (is|on)|\w+ number)\b",
-}
+SETS = {"vqa-x": "vqa-x/dev.json", "a-okvqa": "a-okvqa/dev.json", "grounded": "grounded/dev.jsonl"}
+CONFIDENT = 0.7
 
 
-def run(*arguments: Any) -> None:
-    if status := evqa([str(argument) for argument in arguments]):
-        raise SystemExit(status)
+class Benchmark:
+    def __init__(self, data: Path, out: Path, model: str | None) -> None:
+        self.data, self.out = SampleData(data.resolve()), out
+        self.ours = System("evqa", out, model)
+        # With the shipped model's tower setting, so that the two differ only in what was trained.
+        self.bare = System("256M", out, BACKBONES["256M"], merge_patches=True)
 
+    def records(self, name: str) -> list[Record]:
+        return read_records(self.data.root / SETS[name], images=self.data.root / "images").records
 
-def source(args: argparse.Namespace, name: str) -> list[Any]:
-    return [args.data / SETS[name], "--images", args.data / "images"]
+    def rows(self, name: str) -> list[Row]:
+        return [{"id": one.id, "image": one.image, "question": one.question} for one in self.records(name)]
 
+    def evaluate(self, name: str, *files: Path) -> None:
+        source = [self.data.root / SETS[name], "--images", self.data.root / "images"]
+        flags = ["--encoder", ENCODER if name == "grounded" else "none", "--no-java", "--predictions", *files]
+        evqa(["evaluate", *map(str, source + flags)])
 
-def records(args: argparse.Namespace, name: str) -> list[Record]:
-    return read_records(args.data / SETS[name], images=args.data / "images").records
+    @cached_property
+    def coco_probes(self) -> list[Row]:
+        return coco_probes(self.data)
 
+    def probes(self) -> None:
+        print_probes("evqa", self.coco_probes, self.ours.answers("probes", self.coco_probes))
+        print_probes("In new wordings", self.coco_probes, self.ours.answers("reworded", reworded(self.coco_probes)))
 
-def predict(args: argparse.Namespace, name: str, label: str, *flags: Any) -> Path:
-    file = args.out / f"{name}{label}.jsonl"
-    run("predict", *source(args, name), "--out", file, *["--model", args.model] * bool(args.model), *flags)
-    return file
+    def probe_baselines(self) -> None:
+        probes = self.coco_probes
+        print_probes("Untrained", probes, self.bare.answers("probes", probes, findings=False))
+        print_probes("evqa without findings", probes, self.ours.answers("probes", probes, findings=False))
 
+    def larger_backbone(self) -> None:
+        """On every third photo of the probes, since it is slow."""
+        photos = list(dict.fromkeys(row["image"] for row in self.coco_probes))[::3]
+        probes = [row for row in self.coco_probes if row["image"] in photos]
+        larger = System("500M", self.out, BACKBONES["500M"], merge_patches=True)
+        print_probes("256M, untrained", probes, self.bare.answers("probes", probes, findings=False))
+        print_probes("500M, untrained", probes, larger.answers("probes", probes, findings=False))
+        print_probes("500M, untrained, with findings", probes, larger.answers("probes", probes))
+        print_probes("evqa", probes, self.ours.answers("probes", probes))
 
-def evaluate(args: argparse.Namespace, name: str, *files: Any) -> None:
-    encoder = ENCODER if name == "grounded" else "none"
-    run("evaluate", *source(args, name), "--encoder", encoder, "--no-java", "--predictions", *files)
-
-
-def scores(args: argparse.Namespace) -> None:
-    for name in SETS:
-        evaluate(args, name, *[args.data / "vqa-x/nlx-gpt-dev.json"] * (name == "vqa-x"), predict(args, name, ""))
-
-
-def float32(args: argparse.Namespace) -> None:
-    """The fast path beside plain torch."""
-    for name in ("vqa-x", "grounded"):
-        evaluate(args, name, predict(args, name, "-float32", "--dtype", "float32"), predict(args, name, ""))
-
-
-def bare_model(args: argparse.Namespace) -> Path:
-    if not (folder := args.out / "untrained").exists():
-        for part in assemble(preset_backbones("default")):
-            part.save_pretrained(folder)
-    return folder
-
-
-def untrained(args: argparse.Namespace) -> None:
-    """Beside the bare backbones, on each set and on ordinary kinds of question from all three."""
-    accuracies: dict[str, list[Any]] = {kind: [] for kind in ORDINARY}
-    for name in SETS:
-        files = [predict(args, name, "-untrained", "--model", bare_model(args)), predict(args, name, "")]
-        evaluate(args, name, *files)
-        systems = [read_predictions(file).results for file in files]
-        for record in records(args, name):
-            pair = [answer_accuracy(record, results[record.id]["answer"]) for results in systems]
-            for kind, pattern in ORDINARY.items():
-                accuracies[kind] += [pair] if re.search(pattern, record.question.lower()) and None not in pair else []
-    for kind, pairs in accuracies.items():
-        before, after = 100 * np.array(pairs).T
-        interval = np.round(bootstrap_interval(after - before), 1)
-        print(f"{kind}, {len(pairs)} questions: {before.mean():.1f} untrained, {after.mean():.1f} now; {interval}")
-
-
-def reliance(args: argparse.Namespace) -> None:
-    model = ["--model", args.model] * bool(args.model)
-    evaluate(args, "grounded", predict(args, "grounded", ""), "--verify", "--limit", RELIANCE_RECORDS, *model)
-
-
-def calibration(args: argparse.Namespace) -> None:
-    """Fit on one half of the photos and report on the other. The fit is what `config.calibration` should hold."""
-    slope, intercept = load_model(args.model)[0].config.calibration or (1, 0)
-    halves: list[list[tuple[float, float]]] = [[], []]
-    for name in ("vqa-x", "a-okvqa"):
-        results = read_predictions(args.out / f"{name}.jsonl").results
-        for record in records(args, name):
-            if (accuracy := answer_accuracy(record, results[record.id]["answer"])) is not None:
-                raw = expit((logit(np.clip(results[record.id]["score"], 5e-5, 1 - 5e-5)) - intercept) / slope)
-                halves[zlib.crc32(Path(record.image or "").name.encode()) % 2].append((raw, accuracy))
-    slope, intercept = fit_calibration(*zip(*halves[0], strict=True))
-    raw, accuracies = np.array(halves[1]).T
-    print(f"Fitted on {len(halves[0])} records: {[slope, intercept]}. On the other {len(raw)}:")
-    for name, values in (("raw", raw), ("calibrated", expit(slope * logit(raw) + intercept))):
-        print(f"  {name}: ECE {calibration_summary(values.tolist(), accuracies.tolist())['ece']:.3f}")
-    best_first = accuracies[np.argsort(-raw)]
-    print(
-        "  accuracy by coverage:",
-        {c: f"{best_first[: int(c * len(raw))].mean():.1%}" for c in (0.25, 0.5, 0.75, 1)},
-    )
-
-
-def people(args: argparse.Namespace) -> None:
-    """Our sentences with other boxes: on every person, whatever they say; and on the question's phrases."""
-    explain, ours = load_pipeline(args.model), read_predictions(args.out / "grounded.jsonl").results
-    rows: dict[str, list[str]] = {"every-person": [], "on-question": []}
-    for record in records(args, "grounded"):
-        for name, text in zip(rows, ("people", record.question), strict=True):
-            evidence = [{key: item[key] for key in ("box", "score")} for item in explain.ground(record.image, text)]
-            rows[name].append(json.dumps(ours[record.id] | {"id": record.id, "evidence": evidence}))
-    for name, lines in rows.items():
-        (args.out / f"{name}.jsonl").write_text("\n".join(lines))
-    evaluate(args, "grounded", *(args.out / f"{name}.jsonl" for name in ("grounded", *rows)))
-
-
-def absent(args: argparse.Namespace) -> None:
-    """How often a COCO category that is not annotated in a photo, or any in a blank image, gets a box."""
-    explain, generator = load_pipeline(args.model), random.Random(0)
-    photos = CocoFile(args.data / "coco/instances_dev.json").photos
-    labels = {item.label for photo in photos.values() for item in photo.objects}
-    cases: dict[str, list[tuple[Any, set[str]]]] = {"photos": [], "blank images": []}
-    for image in list(dict.fromkeys(record.image or "" for record in records(args, "grounded")))[:ABSENT_PHOTOS]:
-        cases["photos"].append((image, labels - {item.label for item in photos[str(int(Path(image).stem))].objects}))
-    cases["blank images"] = [
-        (Image.new("RGB", (640, 480), c), labels) for c in ("white", "black", "grey", "skyblue")
-    ] * 5
-    for name, images in cases.items():
-        boxed = [
-            float(bool(explain.ground(image, f"the {label} is in view")))
-            for image, missing in images
-            for label in generator.sample(sorted(missing), ABSENT_PHRASES)
+    def outside_coco(self) -> None:
+        probes = genome_probes(self.data)
+        results = self.ours.results("genome", probes)
+        print_probes("evqa, outside COCO", probes, results)
+        misled = [
+            not is_right(p, r["answer"]) and r["score"] >= CONFIDENT for p, r in zip(probes, results, strict=True)
         ]
-        print(f"Absent objects boxed in {name}: {np.mean(boxed):.1%} of {len(boxed)}, {bootstrap_interval(boxed)}")
+        print(f"  wrong with a score of {CONFIDENT} or more: {share(misled)}")
+        print_probes("Untrained, outside COCO", probes, self.bare.answers("genome", probes, findings=False))
+
+    def accuracy(self) -> None:
+        for name in ("vqa-x", "a-okvqa"):
+            records, rows = self.records(name), self.rows(name)
+            both = zip(
+                records, self.ours.results(name, rows), self.bare.answers(name, rows, findings=False), strict=True
+            )
+            pairs = [[answer_accuracy(record, result["answer"]) for result in own] for record, *own in both]
+            ours, bare = np.array([pair for pair in pairs if None not in pair]).T
+            print(f"{name}: evqa {share(ours)}; untrained {share(bare)}; difference {share(ours - bare)}")
+        self.evaluate("vqa-x", self.data.root / "vqa-x/nlx-gpt-dev.json", self.ours.file("vqa-x"))
+        self.evaluate("a-okvqa", self.ours.file("a-okvqa"))
+
+    def vts(self) -> None:
+        for system in (self.bare, self.ours):
+            system.results("grounded", self.rows("grounded"))
+        self.evaluate("grounded", self.bare.file("grounded"), self.ours.file("grounded"))
+
+    def inventions(self) -> None:
+        """VQA-X rationales that name a COCO category which is not annotated in their photo."""
+        records, boxes = self.records("vqa-x"), self.data.coco_boxes("dev")
+        categories = {name for own in boxes.values() for name in own}
+
+        def invents(record: Record, sentence: str, unsupported: list[Row]) -> bool:
+            lacking = categories - boxes.get(Path(record.image or ""), dict.fromkeys(categories)).keys()
+            endings = tuple(f" {form}" for name in lacking for form in (name, plural(name)))
+            named = [one for one in shipped_tagger().propose([sentence])[0] if f" {one.text.lower()}".endswith(endings)]
+            return any(not any(item["span"][0] <= one.start < item["span"][1] for item in unsupported) for one in named)
+
+        ours = list(zip(records, self.ours.results("vqa-x", self.rows("vqa-x")), strict=True))
+        print("The likeliest beam:", share([invents(record, result["likeliest"], []) for record, result in ours]))
+        print(
+            "The beam that the check prefers:", share([invents(one, result["rationale"], []) for one, result in ours])
+        )
+        print(
+            "That, unflagged:",
+            share([invents(one, result["rationale"], result["unsupported"]) for one, result in ours]),
+        )
+        print("People:", share([invents(record, record.rationales[0], []) for record in records]))
+        print("evqa's rationales flagged:", share([bool(result["unsupported"]) for _, result in ours]))
+        true = [{"id": one.id, "image": one.image, "sentence": one.rationales[0]} for one in records]
+        print(
+            "People's rationales flagged:",
+            share([bool(one["unsupported"]) for one in self.ours.checks("people", true)]),
+        )
+
+    def claims(self) -> None:
+        pairs = [(photo, row) for photo, rows in self.data.by_photo("claims/dev.jsonl").items() for row in rows]
+        rows = [
+            {"id": f"{photo.stem} {row[kind]}", "image": photo, "sentence": row[kind]}
+            for photo, row in pairs
+            for kind in ("true", "false")
+        ]
+        distinct = list({row["id"]: row for row in rows}.values())
+        for system, names in ((self.ours, ("support", "agreement", "weakest")), (self.bare, ("agreement",))):
+            checks = {one["id"]: one for one in system.checks("claims", distinct)}
+            for name in names:
+                true, false = np.array([checks[row["id"]][name] for row in rows]).reshape(-1, 2).T
+                even = 0.5 if name == "support" else 0
+                judged = ((true >= even) * 1.0 + (false < even)) / 2
+                print(f"{system.name}, {name}: pairs {share(true > false)}; single sentences {share(judged)}")
+            flagged = np.array([bool(checks[row["id"]]["unsupported"]) for row in rows]).reshape(-1, 2).T
+            print(f"{system.name}, flagged: true {share(flagged[0])}; false {share(flagged[1])}")
+
+    def calibration(self) -> None:
+        """Fit on one half of the photos and report on the other. The fit is what `config.calibration` should hold."""
+        halves: list[list[list[float]]] = [[], []]
+        for name in ("vqa-x", "a-okvqa"):
+            for record, result in zip(self.records(name), self.ours.results(name, self.rows(name)), strict=True):
+                if (accuracy := answer_accuracy(record, result["answer"])) is not None:
+                    odds = logit(np.clip([result["probability"], result["support"]], 1e-6, 1 - 1e-6))
+                    halves[half_of(record.image or "")].append([odds[0], min(odds[1], 0), accuracy])
+        fitted, judged = map(np.array, halves)
+        answer_slope, support_slope, intercept = fit_logistic(fitted[:, :2], fitted[:, 2])
+        print(f"Fitted on {len(fitted)} records: calibration {[answer_slope, intercept]}, penalty {support_slope}")
+        calibrated = expit(judged[:, :2] @ [answer_slope, support_slope] + intercept)
+        for name, scores in (("The raw probability", expit(judged[:, 0])), ("score", calibrated)):
+            print(f"{name}, on the other {len(judged)}: {json.dumps(score_quality(scores, judged[:, 2]))}")
 
 
-def beyond_coco(args: argparse.Namespace) -> None:
-    """How often a thing that COCO does not annotate gets a box, when a photo's own caption names it."""
-    photos = CocoFile(args.data / "coco/captions_dev.json").photos.values()
-    for name, model in (("Untrained", bare_model(args)), ("Now", args.model)):
-        explain = load_pipeline(model)
-        for thing in BEYOND_COCO:
-            names = re.compile(rf"\b({thing})s?$")
-            boxed = [
-                any(
-                    names.search(item["phrase"])
-                    for item in explain.ground(args.data / "images" / photo.file_name, text)
-                )
-                for photo in photos
-                for text in photo.captions.values()
-                if any(names.search(phrase.text) for phrase in explain.processor.propose_phrases([text])[0])
-            ]
-            print(f"{name}, {thing}: boxed in {sum(boxed)} of {len(boxed)} captions")
+def score_quality(scores: np.ndarray, accuracies: np.ndarray) -> dict[str, Any]:
+    def error(draws: np.ndarray) -> float:
+        return calibration_summary(*(np.repeat(values, draws.astype(int)).tolist() for values in (scores, accuracies)))[
+            "ece"
+        ]
+
+    def auroc(draws: np.ndarray) -> float:
+        return roc_auc_score(accuracies > 0.5, scores, sample_weight=draws)
+
+    statistics = {"calibration error": error, "AUROC": auroc}
+    samples = resample(list(statistics.values()), len(scores))
+    return {
+        name: np.round([statistic(np.ones(len(scores))), *(percentile_interval(own) or [])], 3).tolist()
+        for (name, statistic), own in zip(statistics.items(), samples, strict=True)
+    }
+
+
+def print_probes(title: str, probes: list[Row], results: list[Row]) -> None:
+    outcomes = [
+        (probe["kind"], is_right(probe, result["answer"])) for probe, result in zip(probes, results, strict=True)
+    ]
+    print(f"{title}: {share([right for _, right in outcomes])}", flush=True)
+    for kind in KINDS:
+        if own := [right for other, right in outcomes if other == kind]:
+            print(f"  {kind}: {share(own)}", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (scores, float32, untrained, calibration, people, absent, beyond_coco, reliance)
-    }
+    parts = ["probes", "accuracy", "inventions", "claims", "calibration", "outside_coco", "probe_baselines"]
+    parts += ["vts", "larger_backbone"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--model")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     arguments = parser.parse_args()
+    benchmark = Benchmark(arguments.data, arguments.out, arguments.model)
     for part in arguments.parts:
-        parts[part](arguments)
+        getattr(benchmark, part)()

@@ -31,6 +31,7 @@ class System:
     # By record id, its boxes for the reference sentence: at its own threshold, and at a threshold of 0.
     reference_boxes: dict[str, list[Evidence]] = field(default_factory=dict)
     best_reference_boxes: dict[str, list[Evidence]] = field(default_factory=dict)
+    checks: dict[str, dict] = field(default_factory=dict)  # by record id, `explain.check` of its rationale
 
     def gives(self, key: str) -> bool:
         return any(result.get(key) is not None for result in self.results.values())

@@ -22,8 +22,9 @@ from .vts_score import vts_of
 TEXT_METRICS = ("bleu4", "meteor", "rouge_l", "cider", "spice")
 BOX_METRICS = ("ap", "ap_50_95")
 PHRASE_METRICS = ("recall_at_1", "phrase_recall", "phrase_precision")
+CHECK_METRICS = ("support", "flagged")
 ANSWER_TYPES = {"accuracy_number": "number", "accuracy_yes_no": "yes/no", "accuracy_other": "other"}
-METRICS = (*TEXT_METRICS, "ts", *BOX_METRICS, "vts", *PHRASE_METRICS, *ANSWER_TYPES, "accuracy")
+METRICS = (*TEXT_METRICS, "ts", *BOX_METRICS, "vts", *PHRASE_METRICS, *CHECK_METRICS, *ANSWER_TYPES, "accuracy")
 
 
 @dataclass
@@ -162,6 +163,16 @@ def _score_phrases(sheet: _Sheet, records: list[Record], system: System) -> None
         sheet.lacks(["phrase_precision"], "no phrase got a box")
 
 
+def _score_checks(sheet: _Sheet, records: list[Record], system: System) -> None:
+    if not system.checks:
+        if system.gives("rationale"):
+            sheet.lacks(CHECK_METRICS, "--check judges its rationales against the photos")
+        return
+    checks = [system.checks.get(record.id) for record in records]
+    sheet.statistics["support"] = mean_of([one["support"] if one else None for one in checks], scale=100)
+    sheet.statistics["flagged"] = mean_of([bool(one["unsupported"]) if one else None for one in checks], scale=100)
+
+
 def _grounds_the_reference(result: dict, record: Record) -> bool:
     """Boxes without a rationale are taken to be for the reference's."""
     return "rationale" not in result or result["rationale"] in (*record.rationales[:1], reference_sentence(record))
@@ -275,6 +286,7 @@ def score_systems(
             )
         _score_vts(sheet, scored, system, encoder)
         _score_phrases(sheet, scored, system)
+        _score_checks(sheet, scored, system)
 
         overall, samples = _summarise(sheet, resamples)
         filtered, filtered_samples = _summarise(sheet.within(right), resamples)

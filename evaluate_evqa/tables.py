@@ -19,6 +19,8 @@ HEADINGS = {
     "recall_at_1": "Recall@1",
     "phrase_recall": "Phrase recall",
     "phrase_precision": "Phrase precision",
+    "support": "Support",
+    "flagged": "Flagged",
     "accuracy_number": "Number",
     "accuracy_yes_no": "Yes/No",
     "accuracy_other": "Other",

@@ -63,14 +63,20 @@ def _check_overlay(overlay: Path, image: str, panels: int) -> None:
         raise ValueError(f"an overlay shows at most {MOST_PANELS} questions, not {panels}")
 
 
+def describe_grounds(result: dict[str, Any]) -> list[str]:
+    lines = []
+    for item in result["evidence"]:
+        lines.append(f"  Box:    {item['phrase']} {[round(value) for value in item['box']]} ({item['score']:.2f})")
+    return lines + [f"  Unsupported: {item['phrase']}" for item in result["unsupported"]]
+
+
 def describe(question: str, result: dict[str, Any], size: tuple[int, int], is_calibrated: bool) -> str:
     lines = [
         question,
         f"  Answer: {result['answer']} ({result['score']:.0%}{'' if is_calibrated else ', uncalibrated'})",
         f"  Why:    {result['rationale']}",
+        *describe_grounds(result),
     ]
-    for item in result["evidence"]:
-        lines.append(f"  Box:    {item['phrase']} {[round(value) for value in item['box']]} ({item['score']:.2f})")
     for item in result.get("reliance", ()):
         lines.append(
             f"  Hiding {item['phrase']} changes the answer's probability by {-100 * item['drop']:+z.0f} points;"

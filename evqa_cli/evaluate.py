@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--with-model", action="store_true", help="also run the model, as the last row")
     add("--ground", action="store_true", help="give systems that have text alone our detector's boxes for that text")
     add("--ground-references", action="store_true", help="score only the model's boxes for the reference sentences")
+    add("--check", action="store_true", help="judge each system's rationales against the photos; on if the model runs")
     add("--verify", action="store_true", help="hide the evidence, and measure how far the answer's probability falls")
     add = parser.add_argument_group("how to score").add_argument
     add("--encoder", metavar="NAME", help="TS's sentence encoder, or none (default, for vtS: thenlper/gte-base)")
@@ -78,7 +79,7 @@ def _check_options(args: argparse.Namespace) -> None:
     if (
         args.model
         and args.predictions
-        and not (args.with_model or args.ground or args.verify or args.ground_references)
+        and not (args.with_model or args.check or args.ground or args.verify or args.ground_references)
     ):
         raise ValueError("--model has no effect beside --predictions; add --with-model to score both")
     if args.verify and not (_runs_model(args) or args.predictions):
@@ -151,7 +152,7 @@ def run(args: argparse.Namespace) -> int:
 
     _check_options(args)
     runs_model = _runs_model(args)
-    needs_model = runs_model or args.ground or args.verify or args.ground_references
+    needs_model = runs_model or args.check or args.ground or args.verify or args.ground_references
     records = _read_references(args, needs_model)
     systems = _read_systems(args, records)
     scored = records_to_score(records, systems, args.allow_partial)
@@ -183,6 +184,8 @@ def run(args: argparse.Namespace) -> int:
             systems.append(evaluate_model.model_system(args, {record.id: {} for record in scored}))
         if (runs_model or args.ground_references) and evaluate_model.can_ground(pipe):
             evaluate_model.ground_references(pipe, scored, systems[-1], args.threshold)
+        for system in systems if args.check or (runs_model and evaluate_model.can_check(pipe)) else []:
+            evaluate_model.check_rationales(pipe, scored, system)
     summaries = score_systems(
         records,
         systems,

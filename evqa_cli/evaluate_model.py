@@ -103,3 +103,16 @@ def ground_references(pipe: Any, records: Sequence[Record], system: System, thre
         sentence = reference_sentence(record)
         system.reference_boxes[record.id] = _ground(pipe, record, sentence, threshold)
         system.best_reference_boxes[record.id] = _ground(pipe, record, sentence, 0.0)
+
+
+def can_check(pipe: Any) -> bool:
+    return can_ground(pipe) or not pipe.processor.answer_labels
+
+
+def check_rationales(pipe: Any, records: Sequence[Record], system: System) -> None:
+    explained = [record for record in records if system.results.get(record.id, {}).get("rationale", "").strip()]
+    for record in _by_photo(explained, f"Checking {system.name}"):
+        try:
+            system.checks[record.id] = pipe.check(record.image, system.results[record.id]["rationale"])
+        except (ValueError, OSError) as error:
+            raise ValueError(f"{system.name}, record {record.id}: {error}") from error

@@ -9,6 +9,7 @@ from .terminal import tell
 
 VERBS = {
     "ask": "answer questions about one photo",
+    "check": "judge whether a photo bears out a sentence",
     "predict": "write predictions for a data set or a folder of photos",
     "evaluate": "score a model, or any system's predictions",
     "train": "fine-tune with LoRA",

@@ -1,5 +1,6 @@
 """The configuration of `EvqaModel`. A preset is one of these, never a second model class."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
@@ -29,6 +30,9 @@ class EvqaConfig(PreTrainedConfig):
         rationale_token_limit, rationale_beams, rationale_length_penalty: What the model's `generation_config` and a
             call leave unsaid. Beams are ranked by log-probability over length to the power of the penalty.
         calibration: Slope and intercept on the answer's log-odds, or None where `score` is uncalibrated.
+        support_weights: Of the model's own yes or no and of the least likely thing, as log-odds, and an intercept.
+        support_threshold: A sentence with less `support` is listed as unsupported.
+        support_penalty: How much of a rationale's negative log-odds of support is added to those of `score`.
     """
 
     model_type = "evqa"
@@ -52,6 +56,9 @@ class EvqaConfig(PreTrainedConfig):
     rationale_beams: int = 1
     rationale_length_penalty: float = 1.0
     calibration: list[float] | None = None
+    support_weights: Sequence[float] = (0.5, 0.5, 0.0)
+    support_threshold: float = 0.25
+    support_penalty: float = 0.0
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -20,6 +20,7 @@ class GrounderConfig(PreTrainedConfig):
         decoder_width: Of the decoder's states, or None for a head that needs no decoder.
         rivals: How many queries for everyday things each box is also scored against. OWL detectors only.
         gate_floor: What is left of a box's score when the head thinks that the thing is absent.
+        judges_presence: Whether the gate was trained on enough absent things to say if a thing is there.
     """
 
     model_type = "evqa_grounder"
@@ -33,6 +34,7 @@ class GrounderConfig(PreTrainedConfig):
     decoder_width: int | None = None
     rivals: int = 0
     gate_floor: float = 0.0
+    judges_presence: bool = False
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)

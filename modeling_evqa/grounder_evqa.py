@@ -76,6 +76,13 @@ class Grounder(PreTrainedModel):
         with torch.autocast(detector_features.device.type, enabled=False):
             return self.grounding_head(partial(self.detector, detector_features, phrases), phrases, decoder_states)
 
+    def presence_log_odds(self, grounding: GroundingOutput, box_threshold: float) -> Tensor:
+        """(phrases,). A head that cannot judge gives even odds where its best box just reaches the threshold."""
+        assert grounding.scores is not None and grounding.gate_logits is not None
+        if self.config.judges_presence:
+            return grounding.gate_logits
+        return grounding.scores.amax(-1).logit(eps=1e-6) - torch.tensor(box_threshold).logit(eps=1e-3)
+
     def loss(self, grounding: GroundingOutput, phrases: Mapping[str, Tensor]) -> Tensor:
         """L_vr for each row that has a labelled phrase. `phrases` is from `GroundingProcessor.encode_labelled`."""
         presence = phrases["target_presence"]

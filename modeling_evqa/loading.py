@@ -34,6 +34,7 @@ DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch
 # Of `from_pretrained`. They reach the backbone alone.
 VLM_OPTIONS = ("device_map", "max_memory", "offload_folder", "quantization_config", "attn_implementation")
 HUB_OPTIONS = ("token", "cache_dir", "local_files_only")
+GROUNDER_SETTINGS = ("box_threshold", "support_weights", "support_threshold", "support_penalty")
 HEAD_PREFIX = "grounder.grounding_head."
 
 Loaded = tuple[EvqaModel, EvqaProcessor]
@@ -85,8 +86,14 @@ def load_model(
         raise TypeError(f"unknown options {sorted(unknown)}; choose among {[*HUB_OPTIONS, *VLM_OPTIONS]}")
     hub, vlm_options = _take(options, HUB_OPTIONS), _take(options, VLM_OPTIONS)
     dtype, folder = _parse_dtype(dtype), model_folder(model, revision, **hub)
+    loaded, processor = _load_folder(folder, str(model), dtype, vlm_options, hub)
+    processor.use_model(loaded)
+    return loaded, processor
+
+
+def _load_folder(folder: Path, name: str, dtype: Any, vlm_options: dict[str, Any], hub: dict[str, Any]) -> Loaded:
     if is_plain(folder):
-        manifest = manifest_on_shipped_grounder({"vlm": {"name": str(model), "folder": str(folder)}})
+        manifest = manifest_on_shipped_grounder({"vlm": {"name": name, "folder": str(folder)}})
         loaded, processor = load_bases(manifest, dtype, vlm_options, **hub)
         load_shipped_head(loaded, manifest)
         return loaded, processor
@@ -141,7 +148,8 @@ def manifest_on_shipped_grounder(bases: dict[str, Base]) -> Manifest:
     manifest = Manifest(bases | {"detector": bases.get("detector") or shipped.bases["detector"]})
     if _fits_shipped_head(manifest, shipped):
         manifest.grounder = dict(shipped.grounder)
-        manifest.config = {name: value for name, value in shipped.config.items() if name == "box_threshold"}
+        manifest.config = {name: value for name, value in shipped.config.items() if name in GROUNDER_SETTINGS}
+        manifest.processor = {"use_findings": "vlm" in bases}
     return manifest
 
 

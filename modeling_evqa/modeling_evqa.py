@@ -17,7 +17,9 @@ from .decoder_evqa import Decoder, TorchDecoder
 from .fusion_evqa import FusionConfig, FusionModel, masked_mean
 from .generation_evqa import beam_search, pad_rows
 from .grounder_evqa import Grounder, GroundingOutput
+from .looking_evqa import Looker
 from .losses_evqa import LOSS_TERMS, AlignmentHead, soft_answer_loss, token_loss
+from .memory_evqa import FeatureMemory
 from .merging_evqa import merging_patches
 from .outputs_evqa import EvqaGeneration, EvqaOutput
 from .pipeline_evqa import EvqaPipeline  # noqa: F401  (so that every saved checkpoint carries the pipeline's code)
@@ -247,6 +249,10 @@ class EvqaModel(SavedModel):
             detector_features = self.encode_regions(detector_pixel_values)
         states = self._phrase_states(phrases) if grounder.config.decoder_width else None
         return grounder(detector_features.to(self.device), phrases, states)
+
+    def looker(self, processor: Any) -> Looker:
+        """The grounder's reading of sentences about loaded photos, with a memory of its own for recent ones."""
+        return Looker(self, processor, FeatureMemory(self, processor).regions)
 
     # Reading
 

@@ -4,13 +4,15 @@
 class head, having moved the phrase's query by `offsets` (phrases, query_width).
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 Tensor = torch.Tensor
+
+REMEMBERED_QUERIES = 4_096
 
 
 class Detections(NamedTuple):
@@ -33,17 +35,27 @@ class OwlDetector(nn.Module):
         self.model = model
         self.query_width = model.config.projection_dim
         self.region_width = model.config.vision_config.hidden_size
+        self.known_queries: dict[Hashable, Tensor] = {}
 
     def encode(self, pixel_values: Tensor) -> Tensor:
         """(photos, down, across, region_width)"""
         return self.model.image_embedder(pixel_values, interpolate_pos_encoding=True)[0]
 
-    def embed_queries(self, query_ids: Tensor) -> Tensor:
+    @torch.no_grad()
+    def embed_queries(self, query_ids: Tensor, query_mask: Tensor) -> Tensor:
+        """(phrases, query_width). The text tower costs more than the head, and the same things come up again."""
         towers = getattr(self.model, self.model.config.model_type)
-        # The tower is causal and pools at the end token, so padding on the right needs no mask.
-        ids, places = query_ids.unique(dim=0, return_inverse=True)
-        pooled = towers.text_model(input_ids=ids).pooler_output
-        return nn.functional.normalize(towers.text_projection(pooled), dim=-1)[places]
+        weights = towers.text_projection.weight.data_ptr(), towers.text_projection.weight._version
+        keys = [
+            (weights, *ids[:length]) for ids, length in zip(query_ids.tolist(), query_mask.sum(1).tolist(), strict=True)
+        ]
+        if len(self.known_queries) > REMEMBERED_QUERIES:
+            self.known_queries.clear()
+        if new := {key: row for row, key in enumerate(keys) if key not in self.known_queries}:
+            # The tower is causal and pools at the end token, so padding on the right needs no mask.
+            pooled = towers.text_model(input_ids=query_ids[list(new.values())]).pooler_output
+            self.known_queries.update(zip(new, nn.functional.normalize(towers.text_projection(pooled)), strict=True))
+        return torch.stack([self.known_queries[key] for key in keys])
 
     def locate(self, features: Tensor) -> Tensor:
         return self.model.box_predictor(features.flatten(1, 2), features, interpolate_pos_encoding=True)
@@ -51,7 +63,7 @@ class OwlDetector(nn.Module):
     def forward(self, features: Tensor, phrases: Mapping[str, Tensor], offsets: Tensor, rivals: Tensor) -> Detections:
         used, groups = phrases["phrase_photos"].unique(return_inverse=True)
         features = features[used].to(self.model.dtype)
-        queries = self.embed_queries(phrases["query_ids"])
+        queries = self.embed_queries(phrases["query_ids"], phrases["query_mask"])
         return self.score(features.flatten(1, 2), self.locate(features), groups, queries, offsets, rivals)
 
     def score(

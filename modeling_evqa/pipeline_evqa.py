@@ -1,4 +1,4 @@
-"""The `explainable-vqa` pipeline: generate, propose the rationale's phrases, ground them."""
+"""The `explainable-vqa` pipeline: look for what the question names, answer and explain, then check the reason."""
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,9 @@ import torch
 from PIL import Image
 from transformers import Pipeline
 
+from .check_evqa import Check, agreements, best_supported, lowered
 from .inputs_evqa import as_rows, row_candidates, split_options
+from .looking_evqa import Looker
 from .memory_evqa import FeatureMemory
 from .outputs_evqa import EvqaGeneration
 from .reliance_evqa import Box, phrase_reliance, probability_drops
@@ -20,13 +22,15 @@ __all__ = ["EvqaPipeline"]
 Result = dict[str, Any]
 
 CPU_BATCH_SIZE, GPU_BATCH_SIZE = 4, 16  # on a processor, larger batches cost memory and gain next to nothing
+LONGEST_BRIEF_ANSWER = 3  # words
+FIELDS = ("answer", "score", "rationale", "evidence", "unsupported", "reliance")
 
 
 class EvqaPipeline(Pipeline):
     """Answers a question about a photo, says why, and boxes what that sentence names.
 
     >>> explain(image="kitchen.jpg", question="Is the stove on?")  # doctest: +SKIP
-    {'answer': 'no', 'score': 0.91, 'rationale': 'the burners are dark', 'evidence': [...]}
+    {'answer': 'no', 'score': 0.91, 'rationale': 'the burners are dark', 'evidence': [...], 'unsupported': []}
     """
 
     _load_processor = True
@@ -113,45 +117,47 @@ class EvqaPipeline(Pipeline):
         verify: bool = False,
     ) -> list[Result]:
         photos, questions = [row["image"] for row in rows], [row["question"] for row in rows]
+        threshold = self.model.config.box_threshold if threshold is None else threshold
         with self._lock:
-            results = self._answer(photos, questions, [row["candidates"] or [] for row in rows], generate_kwargs)
-            if self.model.grounder is not None:
-                self._add_evidence(photos, questions, results, threshold, ground_on or self.processor.ground_on)
-            if verify:
-                for result, photo, question in zip(results, photos, questions, strict=True):
-                    result["reliance"] = phrase_reliance(self, photo, question, result)
+            candidates = self.processor.encode_candidates([row["candidates"] or [] for row in rows])
+            findings = self.findings(photos, questions)
+            generated = self.generate(photos, questions, findings, candidates=candidates, **generate_kwargs)
+            beams = [[self.processor.decode_rationale(beam.ids) for beam in own] for own in generated.rationales]
+            checks = best_supported(self.checks, photos, beams)
+            results = []
+            for index, (row, check) in enumerate(zip(rows, checks, strict=True)):
+                result = self._scored_answer(row, generated, index, check) | {
+                    "rationale": check.sentence,
+                    "evidence": check.evidence(threshold),
+                    "unsupported": check.unsupported,
+                    # These are for benchmarks; `postprocess` leaves them out.
+                    "probability": generated.probabilities[index],
+                    "support": check.support,
+                    "likeliest": beams[index][0],
+                }
+                if self.model.grounder is not None and (ground_on or self.processor.ground_on) == "question":
+                    evidence = self._evidence(row["image"], row["question"], threshold)
+                    result["evidence"] = self.processor.with_spans_in(check.sentence, evidence)
+                if verify:
+                    result["reliance"] = phrase_reliance(self, row["image"], row["question"], result)
+                results.append(result)
         return results
 
-    def _answer(
-        self, photos: Sequence[Any], questions: list[str], candidates: list[list[str]], settings: Mapping[str, Any]
-    ) -> list[Result]:
-        generated = self.generate(
-            photos, questions, candidates=self.processor.encode_candidates(candidates), **settings
-        )
-        results = []
-        for row, choice in enumerate(generated.choices):
-            answer = (
-                self.processor.decode_answer(generated.answer_ids[row]) if choice is None else candidates[row][choice]
-            )
-            rationale = self.processor.decode_rationale(generated.rationale_ids[row])
-            results.append({"answer": answer, "score": generated.scores[row], "rationale": rationale, "evidence": []})
-        return results
-
-    def _add_evidence(
-        self,
-        photos: Sequence[Any],
-        questions: list[str],
-        results: list[Result],
-        threshold: float | None,
-        ground_on: str,
-    ) -> None:
-        sentences = questions if ground_on == "question" else [result["rationale"] for result in results]
-        for result, evidence in zip(results, self.find_evidence(photos, sentences, threshold), strict=True):
-            is_own = ground_on == "rationale"
-            result["evidence"] = evidence if is_own else self.processor.with_spans_in(result["rationale"], evidence)
+    def _scored_answer(self, row: Mapping[str, Any], generated: EvqaGeneration, index: int, check: Check) -> Result:
+        choice, score = generated.choices[index], generated.scores[index]
+        if choice is None:
+            answer = self.processor.decode_answer(generated.answer_ids[index])
+        else:
+            answer = row["candidates"][choice]
+            if len(row["candidates"]) > 1:  # the score is its share
+                return {"answer": answer, "score": score}
+            # Asked to be brief, the model would never write a whole sentence, however true.
+            if len(answer.split()) > LONGEST_BRIEF_ANSWER and not self.processor.answer_labels:
+                score = self.checks([row["image"]], [answer])[0].support
+        return {"answer": answer, "score": lowered(score, check.support, self.model.config.support_penalty)}
 
     def postprocess(self, result: Result) -> Result:
-        return result | {"score": round(result["score"], 4)}
+        return {name: result[name] for name in FIELDS if name in result} | {"score": round(result["score"], 4)}
 
     # Its steps, over loaded photos
 
@@ -168,25 +174,24 @@ class EvqaPipeline(Pipeline):
             text = self.ensure_tensor_on_device(**self.processor.encode_text(questions, index, findings=findings))
             return self.model.generate(**text, prefixes=prefixes, **options)
 
-    def find_evidence(
-        self, photos: Sequence[Any], sentences: Sequence[str], threshold: float | None = None
-    ) -> list[list[Result]]:
-        """For each photo, the boxes on its sentence's phrases."""
-        evidence: list[list[Result]] = [[] for _ in photos]
+    def look(self, photos: Sequence[Any], sentences: Sequence[str]) -> list[list[Any]]:
+        """For each photo, the grounder's `Sighting` of each phrase of its sentence."""
+        with self._lock, self.device_placement():
+            return Looker(self.model, self.processor, self.memory.regions).look(photos, sentences)
+
+    def findings(self, photos: Sequence[Any], questions: Sequence[str]) -> list[str | None]:
+        """What the grounder adds to each question's prompt."""
+        with self._lock, self.device_placement():
+            return Looker(self.model, self.processor, self.memory.regions).findings(photos, questions)
+
+    def checks(self, photos: Sequence[Any], sentences: Sequence[str]) -> list[Check]:
         with self._lock, self.device_placement(), torch.no_grad():
-            proposed = self.processor.propose_phrases(sentences)
-            # A sentence that names nothing needs no detector pass.
-            if not (rows := [row for row, phrases in enumerate(proposed) if phrases]):
-                return evidence
-            photos, phrases = [photos[row] for row in rows], [proposed[row] for row in rows]
-            index, features = self.memory.regions(photos)
-            encoded = self.processor.encode_phrases([sentences[row] for row in rows], phrases, index)
-            grounding = self.model.ground(encoded, features)
-        threshold = self.model.config.box_threshold if threshold is None else threshold
-        found = self.processor.grounding.post_process(grounding, phrases, [photo.size for photo in photos], threshold)
-        for row, boxes in zip(rows, found, strict=True):
-            evidence[row] = boxes
-        return evidence
+            replies = agreements(self.model, self.processor, *self.memory.prefixes(photos), sentences)
+            rows = zip(sentences, self.look(photos, sentences), replies, strict=True)
+        return [Check(sentence, sightings, reply, self.model.config) for sentence, sightings, reply in rows]
+
+    def _evidence(self, photo: Any, text: str, threshold: float) -> list[Result]:
+        return [item for sighting in self.look([photo], [text])[0] for item in sighting.evidence(threshold)]
 
     # Other questions about a photo
 
@@ -194,7 +199,20 @@ class EvqaPipeline(Pipeline):
         """Evidence for any sentence, such as another system's rationale. Spans index `text`."""
         if self.model.grounder is None:
             raise ValueError("this model is Ours-C: it has no grounding head")
-        return self.find_evidence([self.processor.load_photo(image)], [text], threshold)[0]
+        return self._evidence(self.processor.load_photo(image), text, self._threshold(threshold))
+
+    def check(self, image: Any, sentence: str, threshold: float | None = None) -> Result:
+        """Whether the photo bears out any sentence: its `support`, from 0 to 1, `evidence` and `unsupported`."""
+        if self.model.grounder is None and self.processor.answer_labels:
+            raise ValueError("this model has neither a grounding head nor a decoder that can be asked")
+        self.processor.check_sentence(sentence)
+        [check] = self.checks([self.processor.load_photo(image)], [sentence])
+        evidence = check.evidence(self._threshold(threshold))
+        return {"support": round(check.support, 4), "evidence": evidence, "unsupported": check.unsupported}
+
+    def _threshold(self, given: float | None) -> float:
+        split_options({"threshold": given})
+        return self._forward_params.get("threshold", self.model.config.box_threshold) if given is None else given
 
     def reliance(self, image: Any, question: str, result: Result) -> list[Result]:
         """For each boxed phrase of a result: `drop` with its boxes hidden, and `control_drop` with others as large."""

@@ -27,12 +27,14 @@ def probability_drops(
     pipe: Any, photo: Any, question: str, answer: str, regions: Sequence[Sequence[Box]]
 ) -> list[float]:
     photos = [photo, *(hide(photo, boxes) for boxes in regions)]
+    questions = [question] * len(photos)
+    findings = pipe.findings(photos, questions)  # what is hidden from the decoder is hidden from the grounder too
     [candidates] = pipe.processor.encode_candidates([[answer]])
     # A result is tidied, but the probability that matters is that of the model's own tokens for it.
-    [own] = pipe.generate([photo], [question], explain=False).answer_ids
+    [own] = pipe.generate([photo], [question], findings[:1], explain=False).answer_ids
     if pipe.processor.decode_answer(own).lower() == answer.lower():
         candidates = [own]
-    generated = pipe.generate(photos, [question] * len(photos), candidates=[candidates] * len(photos), explain=False)
+    generated = pipe.generate(photos, questions, findings, candidates=[candidates] * len(photos), explain=False)
     whole, *hidden = generated.probabilities
     return [whole - probability for probability in hidden]
 

@@ -12,7 +12,7 @@ from transformers.utils import cached_file
 
 from .images_evqa import Photo
 from .labels_evqa import NOT_LABELLED, Label, label_phrases, normalise_box
-from .selection_evqa import select_evidence
+from .sightings_evqa import Sighting, findings_of
 from .tagger_evqa import TAGGER_FILES, Phrase, PhraseTagger, shipped_tagger
 
 __all__ = ["GroundingProcessor"]
@@ -127,17 +127,19 @@ class GroundingProcessor:
         corners = center_to_corners_format(boxes.float().cpu()) * torch.tensor(self.frame(size) * 2)
         return corners.clamp(min=0).minimum(torch.tensor(size * 2))
 
-    def post_process(
-        self, grounding: Any, phrases: Sequence[Sequence[Phrase]], sizes: Sequence[Size], threshold: float
-    ) -> list[list[dict[str, Any]]]:
-        """Each row's evidence, from the grounder's output. `sizes` has one entry a row."""
-        found = zip(grounding.scores.float().cpu(), grounding.boxes, strict=True)
-        evidence: list[list[dict[str, Any]]] = [[] for _ in phrases]
+    def sightings(
+        self, grounding: Any, log_odds: torch.Tensor, phrases: Sequence[Sequence[Phrase]], sizes: Sequence[Size]
+    ) -> list[list[Sighting]]:
+        """Each row's, from the grounder's output and its `presence_log_odds`. `sizes` has one entry a row."""
+        found = zip(grounding.scores.float().cpu(), grounding.boxes, log_odds.tolist(), strict=True)
+        sightings: list[list[Sighting]] = [[] for _ in phrases]
         for row, size in enumerate(sizes):
             for phrase in phrases[row]:
-                scores, boxes = next(found)
-                evidence[row] += select_evidence(phrase, scores, self.to_pixels(boxes, size), threshold)
-        return evidence
+                scores, boxes, odds = next(found)
+                sightings[row].append(Sighting(phrase, scores, self.to_pixels(boxes, size), size, odds))
+        return sightings
+
+    findings = staticmethod(findings_of)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The processor: photos, questions and optional targets in, tensors out."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -36,6 +37,7 @@ class EvqaProcessor(Prompts, SavedProcessor):
         grounding: The grounder's processor; None for Ours-C.
         ground_on: The sentence whose phrases are boxed: "rationale" or "question".
         image_splitting: For SmolVLM: read a photo as up to 17 tiles, in place of one.
+        use_findings: Whether the grounder's findings on a question go into its prompt.
         prompts: The settings of `Prompts`.
     """
 
@@ -45,6 +47,7 @@ class EvqaProcessor(Prompts, SavedProcessor):
         grounding: GroundingProcessor | None = None,
         ground_on: str = "rationale",
         image_splitting: bool = False,
+        use_findings: bool = False,
         **prompts: Any,
     ) -> None:
         if ground_on not in ("rationale", "question"):
@@ -55,6 +58,12 @@ class EvqaProcessor(Prompts, SavedProcessor):
         self.grounding = grounding
         self.ground_on = ground_on
         self.image_splitting = image_splitting
+        self.use_findings = use_findings
+        self.find: Callable[[Sequence[Photo], Sequence[str]], list[str | None]] | None = None  # see `use_model`
+
+    def use_model(self, model: Any) -> None:
+        """Take findings from this model's grounder, as the pipeline does. `load_model` has already done so."""
+        self.find = model.looker(self).findings
 
     def __call__(
         self,
@@ -81,6 +90,8 @@ class EvqaProcessor(Prompts, SavedProcessor):
         index = [list(distinct).index((photo.digest, photo.size)) if photo else -1 for photo in loaded]
         photos = list(distinct.values())
 
+        if findings is None and self.use_findings and self.grounding:
+            findings = self._findings(_one_a_row("images", loaded, questions), questions)
         batch = self.encode_text(questions, index, answers, rationales, findings)
         prepared = [self.prepare_photo(photo) for photo in photos]
         batch["prefixes"] = [prefix for prefix, _ in prepared]
@@ -92,6 +103,14 @@ class EvqaProcessor(Prompts, SavedProcessor):
             batch["phrases"] = phrases
             batch["detector_pixel_values"] = torch.cat([self.grounding.pixel_values(photo) for photo in photos])
         return BatchFeature(batch)
+
+    def _findings(self, photos: Sequence[Photo | None], questions: Sequence[str]) -> list[str | None] | None:
+        if self.find is None:
+            warnings.warn("These prompts lack the pipeline's findings: call processor.use_model(model).", stacklevel=3)
+            return None
+        asked = [(photo, check_text(question)) for photo, question in zip(photos, questions, strict=True) if photo]
+        found = iter(self.find([photo for photo, _ in asked], [question for _, question in asked]))
+        return [next(found) if photo else None for photo in photos]
 
     # Photos
 
@@ -174,6 +193,10 @@ class EvqaProcessor(Prompts, SavedProcessor):
         return [[self.answer_ids(answer) for answer in answers] for answers in candidates]
 
     # Phrases
+
+    @staticmethod
+    def check_sentence(sentence: str) -> None:
+        check_text(sentence, "sentence")
 
     def propose_phrases(self, sentences: Sequence[str]) -> list[list[Phrase]]:
         """The phrases of each sentence that name something to box."""

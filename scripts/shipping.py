@@ -24,4 +24,9 @@ def swap_head(adapter: Path, head_file: Path, config: GrounderConfig, box_thresh
 
 if __name__ == "__main__":
     file = Path(sys.argv[1])
-    swap_head(DEFAULT_MODEL, file, GrounderConfig(rivals=len(read_tensors(file)["rivals"])), float(sys.argv[2]))
+    swap_head(
+        DEFAULT_MODEL,
+        file,
+        GrounderConfig(rivals=len(read_tensors(file)["rivals"]), judges_presence=True),
+        float(sys.argv[2]),
+    )

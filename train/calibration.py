@@ -15,15 +15,19 @@ from .data import Example, chunks
 MIN_RECORDS = 100
 
 
-def fit_calibration(probabilities: Sequence[float], accuracies: Sequence[float]) -> list[float]:
-    """Slope and intercept on the log-odds. Accuracies are from 0 to 1, since VQA's are soft."""
-    odds = logit(np.clip(probabilities, 1e-6, 1 - 1e-6))[:, None]
+def fit_logistic(features: np.ndarray, accuracies: Sequence[float] | np.ndarray) -> list[float]:
+    """A slope for each column of `features`, and the intercept. Accuracies are from 0 to 1, since VQA's are soft."""
     # Platt's prior of one right and one wrong answer keeps the fit finite when all are right.
-    right = (np.asarray(accuracies) * len(odds) + 1) / (len(odds) + 2)
+    right = (np.asarray(accuracies) * len(features) + 1) / (len(features) + 2)
     fitted = LogisticRegression(C=10).fit(
-        np.concatenate([odds, odds]), np.repeat([1, 0], len(odds)), np.concatenate([right, 1 - right])
+        np.concatenate([features, features]), np.repeat([1, 0], len(features)), np.concatenate([right, 1 - right])
     )
-    return [round(float(fitted.coef_[0, 0]), 4), round(float(fitted.intercept_[0]), 4)]
+    return [round(float(value), 4) for value in [*fitted.coef_[0], *fitted.intercept_]]
+
+
+def fit_calibration(probabilities: Sequence[float], accuracies: Sequence[float]) -> list[float]:
+    """Slope and intercept on the log-odds."""
+    return fit_logistic(logit(np.clip(probabilities, 1e-6, 1 - 1e-6))[:, None], accuracies)
 
 
 def calibrate(model: EvqaModel, collate: Collator, examples: Sequence[Example], batch_size: int) -> list[float] | None:

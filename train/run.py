@@ -25,6 +25,8 @@ from .collation import Collator
 from .features import open_towers
 from .loop import Loop
 from .outputs import write_outputs
+from .preparation import PREPARED, Preparation
+from .replay import with_replay
 from .replies import describe_data, make_room_for_replies
 from .settings import TrainSettings
 from .sharding import is_sharded
@@ -76,14 +78,22 @@ def train(
         start.manifest.apply(model, processor)
     run["data"] = describe_data(records, validation, processor)
 
+    # A run of format 1 goes on as it began.
+    replay = 0 if saved and saved["format_version"] == 1 else settings.replay_for(len(records))
+    prepared_file = out / checkpoints.CHECKPOINTS / PREPARED
     accelerator.wait_for_everyone()  # every process has checked the folder before one writes to it
     out.mkdir(parents=True, exist_ok=True)
     with exclusive(out / checkpoints.RUN) if is_main else contextlib.nullcontext():
         if is_main and not saved:
             checkpoints.check_folder(out, resume)  # again: another run may have come and gone while this one loaded
             checkpoints.record_run(out, run | {"manifest": start.manifest.stored(out), "lora": start.lora})
+            prepared_file.unlink(missing_ok=True)
         with accelerator.main_process_first():
             collate = _collator(model, processor, [*records, *validation], photos, settings, accelerator, log)
+            prepared = Preparation(model.get_base_model(), collate)
+            collate.findings = prepared.findings
+            with accelerator.autocast():
+                prepared.load_or_make(records, validation, settings.seed, bool(replay), prepared_file)
         loop = Loop(accelerator, model, collate, settings, out)
         log(", ".join(f"{name}: {value}" for name, value in run["data"].items()))
         log(f"Training {sum(weight.numel() for weight in loop.weights.values()):,} parameters for {loop.steps} steps.")
@@ -94,6 +104,7 @@ def train(
         batch_size = settings.batch_size or 1
         held_out = [data.as_example(record) for record in validation]
         batches = data.training_batches(records, photos, batch_size, settings.seed)
+        batches = with_replay(batches, prepared.replies, replay, settings.seed)
         weights = loop.run(batches, held_out, math.ceil(len(records) / batch_size))
         loop.close()
         if is_main:
@@ -133,6 +144,8 @@ def _collator(
 ) -> Collator:
     seen = {photos[record.image] for record in records if record.image}
     labelled = {photos[record.image] for record in records if record.image and data.has_labels(record)}
+    if processor.use_findings and not settings.only_grounding:
+        labelled = seen
     needs = {"image": set() if settings.only_grounding else seen, "regions": labelled if processor.grounding else set()}
     towers = open_towers(model.get_base_model(), processor, needs, settings.cache_gb, log)
     return Collator(processor, photos, towers, accelerator.device, settings.only_grounding)

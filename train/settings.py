@@ -28,6 +28,7 @@ class TrainSettings:
     only_grounding: bool = _setting(False, bool, "train the grounding head alone, leaving answers and rationales be")
     reads_decoder: bool | None = _setting(None, bool, "a new grounding head also reads the decoder, which L_vr trains")
     merge_patches: bool | None = _setting(None, bool, "SmolVLM's tower merges like patches, in training and after")
+    use_findings: bool | None = _setting(None, bool, "the grounder's findings on a question go into its prompt")
     ground_on: str | None = _setting(None, str, "the sentence to ground", choices=("rationale", "question"))
     allow_missing_photos: bool = _setting(False, bool, "train records whose photo is absent on their text")
     epochs: float | None = _setting(None, float, "passes (default: 5 on small data, else 3)", within=POSITIVE)
@@ -40,6 +41,12 @@ class TrainSettings:
     head_learning_rate: float = _setting(3e-4, float, "the heads' peak learning rate", within=POSITIVE)
     weight_decay: float = _setting(0.0, float, "AdamW's weight decay", within=NOT_NEGATIVE)
     dropout: float = _setting(0.0, float, "the rate of every dropout layer that trains", within=FRACTION)
+    replay: float | None = _setting(
+        None,
+        float,
+        "the starting model's own replies to train beside each record (default: 1 on small data, else 0.25)",
+        within=(0, 8),
+    )
     lora_rank: int | None = _setting(None, int, "for a new LoRA (default: 16)", within=POSITIVE)
     alignment_weight: float | None = _setting(None, float, "the weight of the alignment loss", within=NOT_NEGATIVE)
     rationale_cue: str | None = _setting(None, str, "the prompt between the answer and the rationale")
@@ -85,6 +92,14 @@ class TrainSettings:
         epochs, batch_size = self.epochs or (5 if is_small else 3), self.batch_size or (4 if is_small else 16)
         steps = self.max_steps or math.ceil(epochs * math.ceil(records / batch_size))
         return replace(self, epochs=epochs, batch_size=batch_size, max_steps=steps)
+
+    def replay_for(self, records: int) -> float:
+        """A preset's bare backbones are there to be retrained, so by default nothing of them is kept."""
+        if self.only_grounding:
+            return 0
+        if self.replay is not None:
+            return self.replay
+        return 0 if self.preset else 1 if records < SMALL_DATA_SET else 0.25
 
 
 # These change how a run is carried out, not what it learns, so a resumed run may alter them.

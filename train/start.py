@@ -30,7 +30,7 @@ from .settings import TrainSettings
 
 DEFAULT_RANK = 16
 CONFIG_SETTINGS = ("alignment_weight", "box_threshold", "merge_patches", "rationale_beams", "rationale_length_penalty")
-PROCESSOR_SETTINGS = ("ground_on", "rationale_cue")
+PROCESSOR_SETTINGS = ("ground_on", "rationale_cue", "use_findings")
 # What the default model of format 1 had, which its unfinished runs did not record.
 FORMAT_1_DEFAULT_CONFIG = {"box_threshold": 0.05, "rationale_beams": 3, "rationale_length_penalty": 2.0}
 FORMAT_1_DEFAULT_PROCESSOR = {"rationale_cue": "\nBecause"}

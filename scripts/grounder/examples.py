@@ -57,7 +57,7 @@ class Examples:
         for boxes in self.coco.values():
             for category in boxes:
                 self.together[category].update(boxes.keys())
-        self.genome = {photo: _genome_objects(row) for photo, row in data.genome.items()}
+        self.genome = {photo: genome_objects(row) for photo, row in data.genome.items()}
         flickr, claims = data.by_photo("flickr/train.jsonl"), data.by_photo("claims/train.jsonl")
         self.natural: dict[Path, list[Example]] = defaultdict(list)
         self.false_claims: dict[Path, list[Example]] = {}
@@ -106,7 +106,7 @@ class Examples:
         for category in generator.sample(seen, min(len(seen), 4)):
             name = generator.choice([category, category, *OTHER_NAMES.get(category, ())])
             yield _about(name, boxes[category], "present", generator)
-            if 1 < len(boxes[category]) <= 10:
+            if is_countable(boxes[category], size) and (len(boxes[category]) > 1 or generator.random() < 0.3):
                 yield _about(name, boxes[category], "count", generator, is_plural=True)
             yield from side_examples(name, boxes[category], size, generator)
         usual = sum((self.together[category] for category in boxes), Counter(dict.fromkeys(self.together, 2)))
@@ -162,6 +162,10 @@ def _is_visible(boxes: Sequence[Box], size: tuple[int, int]) -> bool:
     return max(map(_area, boxes)) >= SMALLEST_SHARE * size[0] * size[1]
 
 
+def is_countable(boxes: Sequence[Box], size: tuple[int, int]) -> bool:
+    return len(boxes) <= 8 and min(map(_area, boxes)) >= 2 * SMALLEST_SHARE * size[0] * size[1]
+
+
 def side_examples(name: str, boxes: Sequence[Box], size: tuple[int, int], generator: random.Random) -> list[Example]:
     """Where two or three like things stand clearly apart."""
     large = [box for box in boxes if _area(box) >= max(map(_area, boxes)) / 6]
@@ -179,7 +183,7 @@ def side_examples(name: str, boxes: Sequence[Box], size: tuple[int, int], genera
     ]
 
 
-def _genome_objects(row: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
+def genome_objects(row: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
     objects = defaultdict(list)
     for item in row["objects"]:
         name = " ".join(item["name"].lower().split())

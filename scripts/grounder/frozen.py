@@ -43,7 +43,7 @@ class FrozenDetector:
         )
         for first in tqdm(range(0, len(new), QUERIES_AT_ONCE), desc="Queries", delay=5):
             some = new[first : first + QUERIES_AT_ONCE]
-            queries = self.grounder.detector.embed_queries(self.processor.encode_queries(some)[0])
+            queries = self.grounder.detector.embed_queries(*self.processor.encode_queries(some))
             self.known_queries |= {text: query.clone() for text, query in zip(some, queries, strict=True)}
         if new:
             save_file(self.known_queries, self.query_file)

@@ -21,7 +21,7 @@ from modeling_evqa.grounder_evqa import Grounder, GrounderConfig, GroundingOutpu
 from processing.images_evqa import upright_size
 from processing.labels_evqa import ABSENT
 from processing.phrasing_evqa import GroundingProcessor
-from processing.selection_evqa import select_evidence
+from processing.sightings_evqa import Sighting
 from scripts.sample_data import SampleData, is_held_out
 
 from .absence import head
@@ -31,7 +31,7 @@ from .frozen import FrozenDetector
 DETECTOR = "google/owlvit-base-patch32"
 RIVALS, BLANK_PHOTOS, PHOTOS_A_STEP = 256, 16, 6
 SMALL_COPY = 256  # pixels: most of the training photos are stretched copies of this size or less
-THRESHOLDS = (0.1, 0.15, 0.2, 0.25, 0.3)
+THRESHOLDS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.35)
 
 
 class Scene(NamedTuple):
@@ -113,9 +113,9 @@ def validate(frozen: FrozenDetector, scenes: Sequence[Scene]) -> None:
                 outcomes[f"{kind}: recall"].append([is_right, *(is_right and kept for kept in is_kept)])
             if label.boxes and kind == "flickr":
                 outcomes["flickr: boxed"].append([True, *is_kept])
-            if kind in ("count", "present") and phrase.is_plural and len(label.boxes) <= 6:
-                corners = frozen.processor.to_pixels(boxes, (1, 1))
-                counts = [len(select_evidence(phrase, scores, corners, threshold)) for threshold in (0, *THRESHOLDS)]
+            if kind == "count":
+                sighting = Sighting(phrase, scores, frozen.processor.to_pixels(boxes, (1, 1)), (1, 1), log_odds=0)
+                counts = [len(sighting.evidence(threshold)) for threshold in (0, *THRESHOLDS)]
                 outcomes["count: exact"].append([count == len(label.boxes) for count in counts])
     print(f"{'':48}{'n':>6}{0:>6}", *(f"{threshold:5}" for threshold in THRESHOLDS))
     for name, rows in sorted(outcomes.items()):
@@ -153,7 +153,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="keeps the detector's features between runs")
     parser.add_argument("--flickr-photos", type=int, default=2000)
     parser.add_argument("--coco-photos", type=int, default=1300)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--learning-rate", type=float, default=1.5e-3)
     parser.add_argument("--dropout", type=float, default=0.2)
     parser.add_argument("--start", type=Path, help="a head to go on from")

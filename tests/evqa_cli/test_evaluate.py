@@ -110,7 +110,8 @@ def test_the_model_grounds_other_text_and_joins_the_table(evaluate, monkeypatch)
     pipe = SimpleNamespace(
         ground=lambda image, text, threshold: [BOX] if Path(image).is_file() and "dog" in text else []
     )
-    pipe.model = SimpleNamespace(detector=object())
+    pipe.check = lambda image, sentence: {"support": 0.2, "unsupported": [{"phrase": sentence}]}
+    pipe.model, pipe.processor = SimpleNamespace(detector=object()), SimpleNamespace(answer_labels=[])
     monkeypatch.setattr("evqa_cli.evaluate.pipeline_from", lambda args: pipe)
     batches = SimpleNamespace(predict_records=lambda _, records, **options: [(r, outcomes[r.id]) for r in records])
     faithfulness = SimpleNamespace(
@@ -126,6 +127,8 @@ def test_the_model_grounds_other_text_and_joins_the_table(evaluate, monkeypatch)
     scores = evaluate("--predictions", "text.jsonl", *options)
     assert (scores["ap"], scores["grounded_by_us"], scores["count"]) == (100, True, 1)
     assert (scores["compared"][0]["name"], scores["compared"][0]["reliance"]) == ("evqa", reliance)
+    assert (scores["compared"][0]["support"], scores["compared"][0]["flagged"]) == (20, 100)
+    assert evaluate("--predictions", "text.jsonl", "--check", "--encoder", "none")["support"] == 20
     page = Path("page.html").read_text(encoding="utf-8")
     assert "[10.0, 14.0]" in page
     assert "not boxes of its own" in page

@@ -64,7 +64,7 @@ def test_an_untrained_head_gives_the_detectors_own_best_box(kind):
     model, images, processor = tiny_detector(kind)
     phrases = [[Phrase("x", 0, 1)]]
     found = ground(grounder_on(model), processor, ["x"], phrases)
-    [[ours]] = processor.post_process(found, phrases, [WIDE.size], threshold=0)
+    [ours] = processor.sightings(found, found.gate_logits, phrases, [WIDE.size])[0][0].evidence(threshold=0)
 
     ids, mask = processor.encode_queries(["x"])
     raw = model(pixel_values=processor.pixel_values(WIDE), input_ids=ids, attention_mask=mask)
@@ -83,7 +83,8 @@ def test_dino_in_half_precision_on_a_processor_still_finds_boxes(kind, dtype):
     model, _, processor = tiny_detector(kind)
     found = ground(grounder_on(model).to(dtype), processor, ["dog"], [[Phrase("dog", 0, 3)]])
     assert found.scores.isfinite().all() and found.boxes.isfinite().all()
-    assert len(processor.post_process(found, [[Phrase("dog", 0, 3)]], [WIDE.size], threshold=0)[0]) == 1
+    [[sighting]] = processor.sightings(found, found.gate_logits, [[Phrase("dog", 0, 3)]], [WIDE.size])
+    assert len(sighting.evidence(threshold=0)) == 1
 
 
 @pytest.mark.parametrize("kind", ["OwlViT", "GroundingDino"])

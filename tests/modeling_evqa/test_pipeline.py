@@ -16,7 +16,7 @@ QUESTIONS = ["Why?", "What colour is the square near the wall?", "Is it a dog?",
 
 def test_every_kind_of_input_gives_the_same_result(explain, photo):
     expected = explain(image=str(photo), question="Why?")
-    assert list(expected) == ["answer", "score", "rationale", "evidence"]
+    assert list(expected) == ["answer", "score", "rationale", "evidence", "unsupported"]
     row = {"image": str(photo), "question": "Why?", "answer": "ignored"}
     table = datasets.Dataset.from_list([row])
     for image in (photo, photo.read_bytes(), Image.open(photo), np.asarray(Image.open(photo))):

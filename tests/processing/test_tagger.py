@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from processing.labels_evqa import ABSENT, NOT_LABELLED, PRESENT, find_words, label_phrases, normalise_box
-from processing.selection_evqa import select_evidence
+from processing.sightings_evqa import Sighting
 from processing.tagger_evqa import Phrase, shipped_tagger
 
 
@@ -45,7 +45,7 @@ def test_phrases(sentence, phrases):
 def test_only_a_plural_gets_several_boxes(word, is_plural):
     [phrase] = propose(f"look at the {word}")
     corners = torch.tensor([[10.0, 10, 30, 30], [11, 10, 31, 30], [60, 60, 80, 80]])  # the second repeats the first
-    found = select_evidence(phrase, torch.tensor([0.9, 0.8, 0.7]), corners, threshold=0.1)
+    found = Sighting(phrase, torch.tensor([0.9, 0.8, 0.7]), corners, (99, 99), 0).evidence(threshold=0.1)
     assert [item["box"][0] for item in found] == ([10, 60] if is_plural else [10])
 
 
@@ -62,7 +62,9 @@ def test_spans_index_any_sentence():
 def test_raising_the_threshold_never_adds_a_box():
     torch.manual_seed(0)
     scores, corners = torch.rand(20), torch.rand(20, 2, 2).sort(1).values.flatten(1) * 99
-    found = [select_evidence(Phrase("dogs", 0, 4, True), scores, corners, step / 10) for step in range(11)]
+    found = [
+        Sighting(Phrase("dogs", 0, 4, True), scores, corners, (99, 99), 0).evidence(step / 10) for step in range(11)
+    ]
     assert len(found[0]) > 3 and not found[-1]
     assert all(item in found[step] for step in range(10) for item in found[step + 1])
 

@@ -20,7 +20,8 @@ def history(folder):
 
 @pytest.mark.parametrize("preset", ["default", "paper"])
 def test_all_four_losses_fall_and_only_lora_and_heads_train(train, bare, tmp_path, preset):
-    log = train(tmp_path, "--max-steps", 10, "--batch-size", 12, "--learning-rate", 3e-3, start=bare(preset))
+    rates = ["--learning-rate", 3e-3, "--head-learning-rate", 3e-3]  # L_ta's head must keep up with its moving target
+    log = train(tmp_path, "--max-steps", 10, "--batch-size", 12, *rates, start=bare(preset))
     first, *_, last = history(tmp_path)
     assert all(last[term] < first[term] for term in ("ans", "tr", "vr", "ta"))
     weights = load_file(tmp_path / WEIGHTS)
