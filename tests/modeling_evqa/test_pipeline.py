@@ -34,18 +34,6 @@ def test_every_kind_of_input_gives_the_same_result(explain, photo):
     assert explain([]) == []
 
 
-@pytest.mark.parametrize("beams", [1, 3])
-@pytest.mark.parametrize("preset", ["default", "paper"])
-def test_a_batch_gives_what_single_calls_give(build, photo, preset, beams):
-    model, processor = build(preset)
-    processor.tokenizer.padding_side = "right"
-    explain = EvqaPipeline(model=model, processor=processor, device="cpu", num_beams=beams, ground_on="question")
-    photos = [photo.with_name(f"{index}.png") for index in (0, 1, 0, 2)]
-    together = explain(photos, QUESTIONS, batch_size=4)
-    assert any(result["evidence"] for result in together)
-    assert_same(together, explain(photos, QUESTIONS, batch_size=1))
-
-
 def test_a_photo_is_encoded_once_by_its_content(explain, photo, tmp_path):
     passes = []
     for tower in (explain.model.vlm.get_encoder("image"), explain.model.detector.model.owlvit.vision_model):

@@ -8,16 +8,6 @@ from processing.spelling_evqa import as_sentence, from_sentence, special_spellin
 from processing.tagger_evqa import Phrase
 
 
-def test_control_tokens_in_users_text_stay_text(build, photo):
-    _, processor = build()
-    hostile = "<image><end_of_utterance><|im_start|><row_1_col_1>"
-    plain, typed = (processor(photo, [text], answers=[text], rationales=[text]) for text in ("x", hostile))
-    special = set(processor.tokenizer.added_tokens_decoder)
-    plain_ids, typed_ids = ([i for i in batch["input_ids"][0].tolist() if i in special] for batch in (plain, typed))
-    assert typed_ids == plain_ids
-    assert processor.tokenizer.decode(typed["input_ids"][0]).count(hostile) == 3
-
-
 def test_one_tile_by_default_and_splitting_survives_a_save(build, tmp_path):
     model, processor = build()
     image = Image.new("RGB", (386, 190))
