@@ -51,12 +51,11 @@ class EvqaModel(SavedModel):
     ) -> None:
         super().__init__(config)
         has_fusion = config.vlm_config.model_type == FusionConfig.model_type
-        self.vlm: PreTrainedModel = vlm or (FusionModel if has_fusion else AutoModelForImageTextToText.from_config)(
-            config.vlm_config
-        )
+        build_vlm = FusionModel._from_config if has_fusion else AutoModelForImageTextToText.from_config
+        self.vlm: PreTrainedModel = vlm or build_vlm(config.vlm_config)
         if grounder is None and config.grounder_config is not None:
             config.grounder_config._attn_implementation = None  # the choice is for the backbone; a detector has few
-            grounder = Grounder(config.grounder_config)
+            grounder = Grounder._from_config(config.grounder_config)
         self.grounder = grounder
         cross_width = config.vlm_config.fusion_width if has_fusion else config.get_text_config().hidden_size
         self.answer_head = ClassifierAnswerHead(config, cross_width) if config.answer_head == "classifier" else None

@@ -66,6 +66,7 @@ def test_pushing_and_loading_back(hub, checkpoint, explain, photo, fresh_python,
 from evqa_cli.main import main
 from modeling_evqa import load_pipeline
 pipe = load_pipeline(FOLDER, dtype="float32")
+pipe.model.model_card += "THIS/REPOSITORY"
 pipe.push_to_hub("user/pipeline", token=TOKEN)
 pipe.model.push_to_hub("user/parts", token=TOKEN)
 pipe.processor.push_to_hub("user/parts", token=TOKEN)
@@ -78,7 +79,7 @@ print(json.dumps([refused, pushed, report(back)]))
 """
     assert fresh_python(start + push, with_package=True, **hub.environment) == [1, 0, report(explain, photo)]
     assert any(path.endswith("/v1") for path in hub.paths)
-    assert hub.private["user/command"]
+    assert all(hub.private.values()) and hub.files["user/parts"]["README.md"].endswith(b"user/parts")
     for files in hub.files.values():
         assert files.keys() == hub.files["user/command"].keys()
         assert b"# A tiny model" in files["README.md"]

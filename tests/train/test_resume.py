@@ -106,3 +106,14 @@ def test_two_ranks_and_accumulation_match_one_pass(train, two_ranks, bare, squar
         weights, one = load_file(tmp_path / name / WEIGHTS), load_file(tmp_path / "one" / WEIGHTS)
         # Adam turns the rounding noise of a zero gradient into a full step, so single weights may differ.
         assert torch.cat([(weights[key] - one[key]).abs().flatten() for key in one]).mean() < 1e-6
+
+
+def test_a_truncated_optimizer_file_is_named_with_its_remedy(train, evqa, bare, squares, fill_disk_at_step_5, tmp_path):
+    fill_disk_at_step_5(tmp_path, *bare(), *FLAGS)
+    [file] = tmp_path.glob("checkpoints/*/optimizer.safetensors")
+    file.write_bytes(file.read_bytes()[:1000])
+    status, _, error = evqa("train", squares, "--out", tmp_path, *bare(), *FLAGS, "--resume")
+    assert status == 1 and f"{file}: damaged" in error and "Delete it" in error
+    file.unlink()
+    train(tmp_path, *FLAGS, "--resume")
+    assert checkpoints.is_finished(tmp_path)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from modeling_evqa import load_model, load_pipeline
+from modeling_evqa import load_model, load_pipeline, loading
 from modeling_evqa.adapters import WEIGHTS, attach_adapter
 from modeling_evqa.loading import load_bases
 from modeling_evqa.manifest import Manifest
@@ -127,3 +127,46 @@ def test_a_bad_record_is_named_before_anything_is_written(evqa, squares, tmp_pat
     )
     assert status == 1 and "bad.jsonl" in error and "r5" in error and cause in error
     assert not (tmp_path / "out").exists()
+
+
+def test_a_model_can_say_all_that_it_was_taught_as_it_was_spelt(evqa, checkpoint, photo, tmp_path):
+    """The checkpoint's own limits are 3 and 8 tokens."""
+    taught = {"What colour?": "PPE-OK", "Where is a dog?": "Paris"}
+    rationale = "the square is red near the wall and a dog is green"
+    rows = [{"image": str(photo), "question": question, "answer": answer} for question, answer in taught.items()]
+    (tmp_path / "rows.jsonl").write_text("\n".join(json.dumps(row | {"rationale": rationale}) for row in rows))
+    flags = ["--model", checkpoint, "--max-steps", 100, "--learning-rate", 1e-2]
+    assert evqa("train", tmp_path / "rows.jsonl", "--out", tmp_path / "out", *flags)[0] == 0
+    results = load_pipeline(tmp_path / "out", dtype="float32")(photo, list(taught))
+    assert [(result["answer"], result["rationale"]) for result in results] == [(a, rationale) for a in taught.values()]
+
+
+def test_activation_checkpointing_changes_no_loss(train, tmp_path):
+    train(tmp_path / "plain", "--max-steps", 3)
+    train(tmp_path / "twice", "--max-steps", 3, "--activation-checkpointing")
+    torch.testing.assert_close(history(tmp_path / "twice"), history(tmp_path / "plain"), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("bits", ["4bit", "8bit"])
+def test_qlora_learns_and_its_adapter_merges_into_the_exact_weights(train, tmp_path, batch_of, build, bits):
+    pytest.importorskip("bitsandbytes")
+    flags = ["--max-steps", 6, "--batch-size", 12, "--learning-rate", 1e-2, "--activation-checkpointing"]
+    train(tmp_path / "out", *flags, "--quantization", bits)
+    (tuned, processor), bare = load_model(tmp_path / "out"), build()[0]
+    untrained = bare(**batch_of(processor)).loss_dict["tr"]
+    assert history(tmp_path / "out")[-1]["tr"] < history(tmp_path / "out")[0]["tr"]
+    assert tuned(**batch_of(processor)).loss_dict["tr"] < untrained
+
+
+def test_the_ours_e_recipe_starts_from_the_shipped_head_and_its_box_loss_trains_the_decoder(
+    evqa, bare, adapter, photo, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(loading, "DEFAULT_MODEL", adapter)
+    row = {"image": str(photo), "question": "Why?", "evidence": [{"phrase": "square", "box": [4, 6, 34, 36]}]}
+    (tmp_path / "boxes.jsonl").write_text(json.dumps(row))
+    flags = ["--recipe", "ours-e-vqa-e-syn", *bare(), "--max-steps", 3, "--head-learning-rate", 1e-5]
+    assert evqa("train", tmp_path / "boxes.jsonl", "--out", tmp_path / "out", *flags)[0] == 0
+    shipped, trained = load_file(adapter / WEIGHTS), load_file(tmp_path / "out" / WEIGHTS)
+    for name in (name for name in shipped if "grounding_head" in name):
+        torch.testing.assert_close(trained[name], shipped[name], atol=1e-4, rtol=0)
+    assert all(tensor.any() for name, tensor in trained.items() if "lora_B" in name)  # the record has no text to learn
