@@ -65,7 +65,9 @@ def test_the_check_reads_the_models_own_yes_against_its_no(explain, photo):
     logits = explain.model(**processor(images=[photo], text=[check_question("a red square")])).logits[0]
     yes, no = processor.answer_ids("yes")[0], processor.answer_ids("no")[0]
     assert yes != no
-    assert explain.checks([loaded], ["a red square"])[0].agreement == pytest.approx(logits[yes].item() - logits[no].item(), abs=1e-4)
+    assert explain.checks([loaded], ["a red square"])[0].agreement == pytest.approx(
+        logits[yes].item() - logits[no].item(), abs=1e-4
+    )
     assert explain.check(photo, "a red square").keys() == {"support", "evidence", "unsupported"}
     with pytest.raises(ValueError, match="the sentence is empty"):
         explain.check(photo, " ")

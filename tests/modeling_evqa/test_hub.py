@@ -73,4 +73,6 @@ modeling_evqa.hub.HUB_SECONDS = 0.2
 print([main(['ask', {str(photo)!r}, 'Why?', '--model', model]) for model in ('out', 'open/absent')])
 """
     assert fresh_python(START + code, **environment) == [0, 1]
-    assert [path for path in hub.paths if "open/" in path] == ["/api/models/open/absent"]  # cached backbones ask nothing
+    assert [path for path in hub.paths if "open/" in path] == [
+        "/api/models/open/absent"
+    ]  # cached backbones ask nothing
