@@ -45,7 +45,8 @@ class Tower:
         for module in modules:
             for weight in module.parameters():
                 digest.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
-        self.key = f"{digest.hexdigest()}-{fast.TOWER_VERSION}{'' if self.compiled else '-torch'}"
+        runner = "-int8" if name == "image" and fast.takes_int8_tower(model) else ""
+        self.key = f"{digest.hexdigest()}-{fast.TOWER_VERSION}{runner if self.compiled else '-torch'}"
         self.is_cached = False
         self.runtime: fast.Runtime | None = None
 

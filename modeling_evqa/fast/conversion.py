@@ -26,6 +26,7 @@ from ..backbones import TILING_TYPES
 from ..merging_evqa import merging_patches
 from ..modeling_evqa import EvqaModel
 from ..storage import files_digest
+from .int8_tower import INT8_TOWER, prefers_int8, quantise_tower, takes_int8_tower
 
 PARTS = ("image", "regions", "decoder")
 TOWER_VERSION = 3  # keys the cached features, so raise it when a converted tower's output changes
@@ -42,10 +43,11 @@ def supports(vlm_config: PreTrainedConfig) -> bool:
 
 
 def build_key() -> str:
-    """What a converted model depends on besides its weights. It is compiled for the processor at each load."""
+    """What a converted model depends on besides its weights."""
     root = Path(__file__).parents[1]
     sources = [*root.rglob("*.py"), *root.parent.glob("processing/*_evqa.py"), *root.parent.glob("processing/tagger/*")]
-    return " ".join([files_digest(sorted(sources)), *map(version, ("openvino", "torch", "transformers"))])
+    versions = map(version, ("openvino", "torch", "transformers"))
+    return " ".join([files_digest(sorted(sources)), *versions, f"int8={prefers_int8()}"])
 
 
 @cache
@@ -75,6 +77,9 @@ def convert(model: EvqaModel, processor: EvqaProcessor, folder: Path, names: Seq
     photo = Photo(Image.new("RGB", (64, 64), "red"), (64, 64))
     for name in names:
         if not (modules := part_modules(model, name)):
+            continue
+        if name == "image" and takes_int8_tower(model):
+            quantise_tower(model.vlm.get_encoder("image"), folder / INT8_TOWER)
             continue
         if name == "decoder":
             graph = _decoder_graph(model.vlm, modules)

@@ -11,6 +11,7 @@ from ..prefixes_evqa import LISTED, Prefix, Tensors
 from .conversion import PARTS, part_modules
 from .decoder import CompiledDecoder
 from .graphs import Graph
+from .int8_tower import INT8_TOWER, Int8Tower
 
 # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
 DECODER_OPTIONS = {
@@ -28,6 +29,9 @@ class Runtime:
             name: Graph(folder / f"{name}.xml", DECODER_OPTIONS if name == "decoder" else {}) for name in names
         }
         self.parts: dict[str, Any] = {"image": self._encode_image, "regions": self._encode_regions}
+        self.int8_tower = Int8Tower(model.vlm, folder / INT8_TOWER) if (folder / INT8_TOWER).exists() else None
+        if self.int8_tower:
+            self.states["image"] = _state(model, "image")
         if "decoder" in names:
             self.parts["decoder"] = CompiledDecoder(model.vlm, self.graphs["decoder"])
 
@@ -42,7 +46,8 @@ class Runtime:
         return self.parts[name]
 
     def _encode_image(self, pixel_values: torch.Tensor, prefix: Prefix) -> Tensors:
-        return {LISTED: self._encode("image", pixel_values[0])}
+        tiles = pixel_values[0]
+        return {LISTED: self.int8_tower(tiles) if self.int8_tower else self._encode("image", tiles)}
 
     def _encode_regions(self, pixel_values: torch.Tensor) -> torch.Tensor:
         return self._encode("regions", pixel_values)

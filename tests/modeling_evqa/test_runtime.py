@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from modeling_evqa import fast, load_pipeline
-from modeling_evqa.fast import conversion
+from modeling_evqa.fast import conversion, int8_tower
 from tests.results import assert_same
 
 needs_runtime = pytest.mark.skipif(not fast.is_available(torch.device("cpu")), reason="needs OpenVINO on x86")
@@ -20,6 +20,7 @@ def compiled(model):
 def test_converted_parts_agree_with_torch(build, photo, tmp_path, monkeypatch, merge_patches):
     """Without int8 weights, so that the two must agree tightly, through every way of branching the cache."""
     monkeypatch.setattr(conversion, "_quantise_weights", lambda graph: None)
+    monkeypatch.setattr(int8_tower, "prefers_int8", lambda: False)
     model, processor = build(head={"reads_decoder": True})
     model.config.merge_patches = merge_patches
     torch.nn.init.normal_(model.vlm.model.connector.modality_projection.proj.weight)  # so that the photo matters
@@ -36,6 +37,22 @@ def test_converted_parts_agree_with_torch(build, photo, tmp_path, monkeypatch, m
         assert (found.answer_ids, found.rationale_ids) == (expected.answer_ids[:rows], expected.rationale_ids[:rows])
         assert found.candidate_log_probs[1] == pytest.approx(expected.candidate_log_probs[1], abs=1e-3)
     assert compiled(model) == {"image", "decoder"} and sys.modules["openvino_telemetry"] is None
+
+
+@needs_runtime
+def test_the_int8_tower_stays_close_and_is_for_models_that_merge(build, photo, tmp_path, monkeypatch):
+    monkeypatch.setattr(int8_tower, "prefers_int8", lambda: True)
+    model, processor = build()
+    assert not fast.takes_int8_tower(model)
+    model.config.merge_patches = processor.image_splitting = True
+    prepared = processor.prepare_photo(processor.load_photo(photo))
+    expected = model.encode_image(*prepared)["listed_features"]
+    fast.convert(model, processor, tmp_path, ["image"])
+    model.runtime = fast.Runtime(model, tmp_path)
+    features = model.encode_image(*prepared)["listed_features"]
+    assert 0 < (features - expected).norm() / expected.norm() < 0.02
+    model.vlm.model.vision_model.encoder.layers[0].mlp.fc1.weight.data.zero_()  # unseen, and never read
+    assert torch.equal(model.encode_image(*prepared)["listed_features"], features)
 
 
 @needs_runtime
