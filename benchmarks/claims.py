@@ -33,7 +33,7 @@ variants = {
     "ours-c": ["--no-grounding"],
     "on-question": ["--ground-on", "question"],
     "no-alignment": ["--alignment-weight", 0],
-    "from-shipped": ["--model", DEFAULT_MODEL],
+    "from-shipped": ["--model", DEFAULT_MODEL, "--no-reads-decoder"],
     "paper": paper,
     "paper-untrained": [*paper, "--max-steps", 1, "--learning-rate", 1e-12, "--head-learning-rate", 1e-12],
 }

@@ -5,7 +5,7 @@ from typing import Any
 import transformers.models.auto.auto_factory
 import transformers.pipelines
 from transformers import AutoConfig, AutoModel, AutoProcessor
-from transformers.utils import cached_file, find_adapter_config_file
+from transformers.utils import CONFIG_NAME, cached_file, find_adapter_config_file
 
 from processing.processing_evqa import EvqaProcessor
 
@@ -16,7 +16,7 @@ from .pickling import CONFIG_SETTINGS
 from .pipeline_evqa import EvqaPipeline
 from .saving_evqa import MANIFEST
 
-# What the Auto classes add to a call. Those that matter to an adapter are never set.
+# What the Auto classes add to a call, and an adapter has no use for.
 PLUMBING = ("_from_auto", "_from_pipeline", "adapter_kwargs", "name_or_path", "trust_remote_code", "use_safetensors")
 
 
@@ -41,17 +41,21 @@ def register() -> None:
 def _find_foreign_adapter_config(model_id: str, **hub: Any) -> str | None:
     found = find_adapter_config_file(model_id, **hub)
     quiet = {"_raise_exceptions_for_missing_entries": False, "_raise_exceptions_for_connection_errors": False}
-    return None if found and cached_file(model_id, MANIFEST, **hub, **quiet) else found
+    if not (found and cached_file(model_id, MANIFEST, **hub, **quiet)):
+        return found
+    if not cached_file(model_id, CONFIG_NAME, **hub, **quiet):
+        raise ValueError(f"{model_id}: this adapter has no {CONFIG_NAME}; open it with modeling_evqa.load_pipeline")
+    return None
 
 
 def _load_adapter(name: str, config: EvqaConfig | None = None, **options: Any) -> EvqaModel:
     """`EvqaModel.from_pretrained` for an adapter. `config` is its config.json, with whatever the caller overrode."""
+    overrides = {key: options.pop(key) for key in CONFIG_SETTINGS if key in options}
     options = {key: value for key, value in options.items() if value and key not in PLUMBING}
     if dtype := options.pop("torch_dtype", None):
         options.setdefault("dtype", dtype)
     if options.get("dtype") == "auto":  # as it was trained and as it would be exported, not as its backbone is stored
         del options["dtype"]
-    overrides = {key: options.pop(key) for key in CONFIG_SETTINGS if key in options}
     if config is not None:
         options.setdefault("attn_implementation", config._attn_implementation)
         hub = {key: options[key] for key in ("revision", "token", "cache_dir", "local_files_only") if key in options}

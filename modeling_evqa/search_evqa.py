@@ -38,7 +38,7 @@ def given_settings(generate_kwargs: Mapping[str, Any]) -> dict[str, Any]:
         settings = generation_config.to_diff_dict() | settings
     settings = {name: value for name, value in settings.items() if value is not None and name not in INERT_SETTINGS}
     if unknown := settings.keys() - {*SETTINGS, "logits_processor"}:
-        raise TypeError(f"the rationale cannot be generated with {sorted(unknown)}; choose among {list(SETTINGS)}")
+        raise ValueError(f"the rationale cannot be generated with {sorted(unknown)}; choose among {list(SETTINGS)}")
     if not 1 <= settings.get("num_beams", 1) <= MAX_BEAMS:
         raise ValueError(f"num_beams is from 1 to {MAX_BEAMS}, not {settings['num_beams']}")
     if settings.get("max_new_tokens", 1) < 1:
@@ -47,9 +47,8 @@ def given_settings(generate_kwargs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def rationale_search(vlm: PreTrainedModel, config: EvqaConfig, settings: Mapping[str, Any]) -> Search:
-    """`settings`, from `given_settings`, override the config's."""
+    """`settings`, from `given_settings`, override the config's. An `eos_token_id` ends a reply besides its own."""
     chosen = {
-        "eos_token_id": config.end_token_ids,
         "max_new_tokens": config.rationale_token_limit,
         "num_beams": config.rationale_beams,
         "length_penalty": config.rationale_length_penalty,
@@ -59,11 +58,13 @@ def rationale_search(vlm: PreTrainedModel, config: EvqaConfig, settings: Mapping
     own_processors = chosen.pop("logits_processor", None)
     generation = GenerationConfig()
     vars(generation).update(chosen)
-    generation._eos_token_tensor = torch.tensor(generation.eos_token_id, device=vlm.device).flatten()
+    more_ends = chosen.get("eos_token_id", [])
+    end_ids = [*(config.end_token_ids or ()), *([more_ends] if isinstance(more_ends, int) else more_ends)]
+    generation._eos_token_tensor = torch.tensor(end_ids, dtype=torch.long, device=vlm.device)
     # The processors see the prompt's last token and the rationale, so penalties on repeats ignore the question.
     processors = vlm._get_logits_processor(generation, 1, logits_processor=own_processors, device=vlm.device)
     return Search(
-        end_ids=generation._eos_token_tensor.tolist(),
+        end_ids=end_ids,
         limit=generation.max_new_tokens,
         beams=generation.num_beams,
         length_penalty=generation.length_penalty,

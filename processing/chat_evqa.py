@@ -5,7 +5,7 @@ from typing import Any
 from transformers import ProcessorMixin
 
 ANSWER_REQUEST = "\nGive a very brief answer."
-RATIONALE_REQUEST = "What in the image shows that? Say it in one short sentence."
+RATIONALE_REQUEST = "Describe what in the image supports your answer, in one full sentence."
 QUESTION, ANSWER = "QUESTION-GOES-HERE", "ANSWER-GOES-HERE"
 
 # SmolVLM's template as format 1 wrote it out. These were its defaults, which its files therefore leave unsaid.

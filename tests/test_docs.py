@@ -105,7 +105,8 @@ def test_every_sample_runs(tmp_path, photo, adapter, backbones, hub, fresh_pytho
     make_files(tmp_path, photo)
     # A folder of a Hub model's name stands in for it.
     shutil.copytree(adapter, tmp_path / "default")
-    shutil.copytree(backbones["default"]["vlm"], tmp_path / "HuggingFaceTB/SmolVLM-256M-Instruct")
+    for size in ("256M", "500M"):
+        shutil.copytree(backbones["default"]["vlm"], tmp_path / f"HuggingFaceTB/SmolVLM-{size}-Instruct")
     shutil.copytree(backbones["default"]["detector"], tmp_path / "google/owlvit-base-patch32")
     for part in (transformers.BertModel(transformers.BertConfig(vocab_size=1030, **SIZES)), bert_tokenizer()):
         for name in ("thenlper/gte-base", "sentence-transformers/all-MiniLM-L6-v2"):

@@ -59,6 +59,11 @@ def test_an_export_opens_through_transformers(stored):
     assert EvqaProcessor.from_pretrained(stored / "default-adapter").rationale_cue == "\nBecause"
 
 
+def test_transformers_is_told_how_an_adapter_opens(stored):
+    with pytest.raises(ValueError, match=r"open it with modeling_evqa\.load_pipeline"):
+        transformers.pipeline("explainable-vqa", model=stored / "default-adapter")
+
+
 def test_a_model_keeps_its_digest_so_that_its_predictions_resume(stored):
     assert loading.model_digest(stored / "default-export") == "0ebfeca8488eca53b76e9680b86b7d7c"
 

@@ -90,5 +90,5 @@ def test_a_saved_generation_config_is_obeyed_and_a_call_overrides_it(explain, ph
 
 @pytest.mark.parametrize("settings", [{"max_new_token": 2}, {"penalty_alpha": 0.6}])
 def test_a_setting_that_would_be_ignored_is_refused(explain, photo, settings):
-    with pytest.raises(TypeError, match=next(iter(settings))):
+    with pytest.raises(ValueError, match=next(iter(settings))):
         explain(photo, "Why?", generate_kwargs=settings)

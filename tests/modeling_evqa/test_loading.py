@@ -26,9 +26,9 @@ def test_transformers_opens_an_adapter_folder(adapter, photo):
     expected = load_pipeline(adapter, **ON_TORCH)
     assert hf.pipeline("explainable-vqa", model=adapter, device="cpu")(photo, "Why?") == expected(photo, "Why?")
     for loader in (hf.AutoModel, EvqaModel):
-        model = loader.from_pretrained(adapter, box_threshold=0.5)
+        model = loader.from_pretrained(adapter, rationale_beams=2, alignment_weight=0.0)
         assert_same_model(model, expected.model)
-        assert model.config.box_threshold == 0.5
+        assert (model.config.rationale_beams, model.config.alignment_weight) == (2, 0.0)
     assert hf.AutoModel.from_pretrained(adapter, dtype=torch.bfloat16).vlm.dtype == torch.bfloat16
 
 
@@ -107,7 +107,7 @@ def test_a_misspelt_argument_raises(checkpoint, adapter, explain, photo):
         lambda: explain.model(**batch, label=None),
         lambda: explain.model.generate(**batch, num_beam=2),
     ):
-        with pytest.raises(TypeError, match=r"devise_map|treshold|rationale|label|num_beam"):
+        with pytest.raises((TypeError, ValueError), match=r"devise_map|treshold|rationale|label|num_beam"):
             call()
 
 
