@@ -97,6 +97,9 @@ class Loop:
         losses = self._losses(batch)
         if not math.isfinite(losses["loss"]):
             raise ValueError(f"the loss is not finite at step {step + 1}; lower the learning rate")
+        if self.accelerator.num_processes == 1:  # so that an idle head takes the step that it takes among several
+            for weight in self.weights.values():
+                weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
         self.accelerator.clip_grad_norm_(self.prepared.parameters(), MAX_GRADIENT_NORM)
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -138,7 +141,11 @@ class Loop:
         nothing = torch.zeros((), device=self.accelerator.device)
         sums = {term: output.loss_dict[term] * counts[term] if counts[term] else nothing for term in LOSS_TERMS}
         if torch.is_grad_enabled():
-            self.accelerator.backward(scale * self.model.total_loss(sums) + self._idle_term(output))
+            loss = scale * self.model.total_loss(sums)
+            if self.accelerator.num_processes > 1:
+                loss = loss + self._idle_term(output)
+            if loss.requires_grad:
+                self.accelerator.backward(loss)
         return nothing.new_tensor([[sums[term].item() for term in LOSS_TERMS], [counts[term] for term in LOSS_TERMS]])
 
     def _idle_term(self, output: EvqaOutput) -> torch.Tensor:
