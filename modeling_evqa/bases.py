@@ -32,9 +32,10 @@ def as_stored(base: Base, adapter: Path) -> Base:
     """For an adapter's files, which users push. This machine's cache remembers where a local folder is."""
     if "folder" not in base:
         return base
-    folder, adapter = Path(base["folder"]), adapter.resolve()
+    folder, adapter = find_base(base), adapter.resolve()
     with contextlib.suppress(OSError):
-        write_atomically(_note(base), os.fsencode(folder))
+        note = f"{_note_name(base)}.{xxhash.xxh3_64_hexdigest(os.fsencode(folder))}"
+        write_atomically(cache_folder("places") / note, os.fsencode(folder))
     shared = next((parent for parent in folder.parents if adapter.is_relative_to(parent)), None)
     # From above the home folder, even a relative path would spell out where things are, and the user's name.
     is_near = shared is not None and shared not in Path.home().parents
@@ -66,7 +67,8 @@ def _places(base: Base, hub: dict[str, Any]) -> Iterator[Path]:
     if "folder" in base:
         yield Path(base["folder"])
         with contextlib.suppress(OSError, KeyError):
-            yield Path(os.fsdecode(_note(base).read_bytes()))
+            for note in sorted(cache_folder("places").glob(f"{_note_name(base)}.*")):
+                yield Path(os.fsdecode(note.read_bytes()))
         return
     # The main branch first: it is what users have cached, and all that some mirrors serve.
     revisions = (None, base["revision"])
@@ -77,8 +79,8 @@ def _places(base: Base, hub: dict[str, Any]) -> Iterator[Path]:
         yield fetch(base["name"], revision, **hub)
 
 
-def _note(base: Base) -> Path:
-    return cache_folder("places") / xxhash.xxh3_128_hexdigest(base["sha256"].encode())
+def _note_name(base: Base) -> str:
+    return xxhash.xxh3_128_hexdigest(base["sha256"].encode())
 
 
 def _weights_digest(folder: Path) -> str:

@@ -11,7 +11,7 @@ from transformers import BitsAndBytesConfig
 
 from modeling_evqa import EvqaProcessor, lora_config, preset_backbones
 from modeling_evqa.adapters import attach_adapter, read_lora_config, with_lora
-from modeling_evqa.bases import describe_base, find_base
+from modeling_evqa.bases import describe_base
 from modeling_evqa.loading import (
     is_adapter,
     is_plain,
@@ -95,11 +95,7 @@ def _from_preset(settings: TrainSettings, records: Sequence[Record]) -> Start:
 def _from_model(settings: TrainSettings) -> Start:
     folder = model_folder(settings.model)
     if is_adapter(folder):
-        manifest = Manifest.read(folder)
-        for base in manifest.bases.values():
-            if "folder" in base:  # the adapter may have moved away from them
-                base["folder"] = str(find_base(base))
-        return Start(manifest, model_digest(folder), folder, read_lora_config(folder))
+        return Start(Manifest.read(folder), model_digest(folder), folder, read_lora_config(folder))
     base = describe_base(settings.model or str(folder))
     if is_plain(folder):
         return Start(manifest_on_shipped_grounder({"vlm": base}), [], takes_shipped_head=True)

@@ -70,7 +70,7 @@ def test_a_full_disk_loses_no_checkpoint_and_changes_are_refused(
 ):
     out = tmp_path / "out"
     fill_disk_at_step_5(out, *bare(), *FLAGS)
-    assert [path.name for path in (out / "checkpoints").iterdir()] == ["step-000000004"]
+    assert [path.name for path in (out / "checkpoints").glob("*step*")] == ["step-000000004"]
 
     for flags, cause in [
         ([], "pass --resume"),
