@@ -4,11 +4,14 @@ import json
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 GENOME_PROBE_PHOTOS = 100
+SMALL_COPY = 256  # pixels: most of the training photos are stretched copies of this size or less
 
 
 def shuffle_key(photo: Path) -> int:
@@ -18,6 +21,12 @@ def shuffle_key(photo: Path) -> int:
 def is_held_out(photo: Path) -> bool:
     """A fifth of the photos, which the grounder never sees: its findings on them are as noisy as on a user's."""
     return shuffle_key(photo) % 5 == 0
+
+
+@cache
+def is_full_size(photo: Path) -> bool:
+    with Image.open(photo) as image:
+        return max(image.size) > SMALL_COPY
 
 
 @dataclass

@@ -1,5 +1,10 @@
-"""Put a trained grounding head into the shipped model: python -m scripts.shipping HEAD.safetensors BOX_THRESHOLD"""
+"""Put trained weights into the shipped model.
 
+python -m scripts.shipping head HEAD.safetensors
+python -m scripts.shipping adapter FOLDER
+"""
+
+import shutil
 import sys
 from pathlib import Path
 
@@ -8,6 +13,8 @@ from modeling_evqa.grounder_evqa import GrounderConfig
 from modeling_evqa.loading import DEFAULT_MODEL, HEAD_PREFIX
 from modeling_evqa.manifest import Manifest
 from modeling_evqa.presets import head_settings
+
+BOX_THRESHOLD = 0.2
 
 
 def swap_head(adapter: Path, head_file: Path, config: GrounderConfig, box_threshold: float) -> None:
@@ -22,11 +29,18 @@ def swap_head(adapter: Path, head_file: Path, config: GrounderConfig, box_thresh
     manifest.write(adapter)
 
 
+def ship_adapter(run: Path) -> None:
+    """The LoRA and heads of a finished `evqa train`, in float16."""
+    weights = {name: tensor.half() for name, tensor in read_tensors(run / WEIGHTS).items()}
+    write_adapter_weights(weights, DEFAULT_MODEL / WEIGHTS)
+    shutil.copy(run / "adapter_config.json", DEFAULT_MODEL)
+    Manifest.read(run).write(DEFAULT_MODEL)
+
+
 if __name__ == "__main__":
-    file = Path(sys.argv[1])
-    swap_head(
-        DEFAULT_MODEL,
-        file,
-        GrounderConfig(rivals=len(read_tensors(file)["rivals"]), judges_presence=True),
-        float(sys.argv[2]),
-    )
+    part, source = sys.argv[1], Path(sys.argv[2])
+    if part == "head":
+        head = GrounderConfig(rivals=len(read_tensors(source)["rivals"]), judges_presence=True)
+        swap_head(DEFAULT_MODEL, source, head, BOX_THRESHOLD)
+    else:
+        ship_adapter(source)

@@ -10,7 +10,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from modeling_evqa import load_pipeline
-from scripts.grounder.train_head import blank_photos
+from scripts.grounder.canvases import blank_photos
 from scripts.sample_data import SampleData
 
 from .built import Lesson, blank_lessons

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from safetensors.torch import load_file, save_file
 from tqdm.auto import tqdm
 from transformers import AutoModelForZeroShotObjectDetection
@@ -22,15 +21,15 @@ from processing.images_evqa import upright_size
 from processing.labels_evqa import ABSENT
 from processing.phrasing_evqa import GroundingProcessor
 from processing.sightings_evqa import Sighting
-from scripts.sample_data import SampleData, is_held_out
+from scripts.sample_data import SampleData, is_full_size, is_held_out
 
 from .absence import head
+from .canvases import Canvas, blank_photos, pasted_photos
 from .examples import Example, Examples, mirrored
 from .frozen import FrozenDetector
 
 DETECTOR = "google/owlvit-base-patch32"
-RIVALS, BLANK_PHOTOS, PHOTOS_A_STEP = 256, 16, 6
-SMALL_COPY = 256  # pixels: most of the training photos are stretched copies of this size or less
+RIVALS, PHOTOS_A_STEP = 256, 6
 THRESHOLDS = (0.1, 0.15, 0.2, 0.25, 0.3, 0.35)
 
 
@@ -43,28 +42,13 @@ class Scene(NamedTuple):
 
 def choose_photos(data: SampleData, flickr_photos: int, coco_photos: int) -> tuple[list[Path], list[Path]]:
     """Training and validation photos, full-size ones first."""
-
-    def is_small(photo: Path) -> bool:
-        return max(upright_size(photo)) <= SMALL_COPY
-
-    flickr = sorted(data.by_photo("flickr/train.jsonl"), key=is_small)
-    coco = [photo for photo in data.coco_boxes() if not is_small(photo)]
+    flickr = sorted(data.by_photo("flickr/train.jsonl"), key=is_full_size, reverse=True)
+    coco = list(filter(is_full_size, data.coco_boxes()))
     training, validation = [], []
     for photos, most, most_held_out in ((flickr, flickr_photos, 130), (coco, coco_photos, 300), (data.genome, 500, 70)):
         training += [photo for photo in photos if not is_held_out(photo)][:most]
         validation += [photo for photo in photos if is_held_out(photo)][:most_held_out]
     return training, validation
-
-
-def blank_photos(folder: Path) -> list[Path]:
-    """Flat colours, some with grain."""
-    folder.mkdir(parents=True, exist_ok=True)
-    generator = np.random.default_rng(0)
-    colours = [(0, 0, 0), (255, 255, 255), (128, 128, 128), *generator.integers(0, 256, (BLANK_PHOTOS - 3, 3))]
-    for index, colour in enumerate(colours):
-        grain = generator.normal(0, 25 * (index % 4 == 3), (256, 256, 3))
-        Image.fromarray((grain + colour).clip(0, 255).astype(np.uint8)).save(folder / f"blank-{index}.png")
-    return sorted(folder.glob("*.png"))
 
 
 def run_head(frozen: FrozenDetector, scenes: Sequence[Scene]) -> tuple[GroundingOutput, dict[str, torch.Tensor]]:
@@ -83,11 +67,15 @@ def run_head(frozen: FrozenDetector, scenes: Sequence[Scene]) -> tuple[Grounding
     return frozen.grounder.grounding_head(detect, phrases), phrases
 
 
-def draw_scenes(examples: Examples, photos: Sequence[Path], seed: int, mirror: bool) -> list[Scene]:
+def draw_scenes(examples: Examples, photos: Sequence[Path | Canvas], seed: int, mirror: bool) -> list[Scene]:
     generator, scenes = random.Random(seed), []
-    for photo in generator.sample(photos, len(photos)):
-        size = upright_size(photo)
-        own, is_mirrored = examples(photo, size, generator), mirror and generator.random() < 0.5
+    for source in generator.sample(photos, len(photos)):
+        if isinstance(source, Canvas):
+            photo, own = source.file, examples(source.photo, upright_size(source.photo), generator)
+            own = list(map(source.moved, own))
+        else:
+            photo, own = source, examples(source, upright_size(source), generator)
+        size, is_mirrored = upright_size(photo), mirror and generator.random() < 0.5
         scenes.append(Scene(photo, size, [mirrored(one, size[0]) for one in own] if is_mirrored else own, is_mirrored))
     return scenes
 
@@ -153,6 +141,7 @@ def main() -> None:
     parser.add_argument("work", type=Path, help="keeps the detector's features between runs")
     parser.add_argument("--flickr-photos", type=int, default=2000)
     parser.add_argument("--coco-photos", type=int, default=1300)
+    parser.add_argument("--pasted", type=int, default=0, help="photos to add within a wide or tall margin")
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--learning-rate", type=float, default=1.5e-3)
     parser.add_argument("--dropout", type=float, default=0.2)
@@ -170,8 +159,11 @@ def main() -> None:
 
     training, validation = choose_photos(data, options.flickr_photos, options.coco_photos)
     examples = Examples(data, processor.tagger, set(training))
-    training += blank_photos(options.work / "blank")
-    epochs = [draw_scenes(examples, training, options.seed + epoch, mirror=True) for epoch in range(options.epochs)]
+    pasted = pasted_photos(
+        [photo for photo in training if photo in examples.coco][: options.pasted], options.work / "pasted"
+    )
+    pictures = [*training, *blank_photos(options.work / "blank"), *pasted, *pasted]
+    epochs = [draw_scenes(examples, pictures, options.seed + epoch, mirror=True) for epoch in range(options.epochs)]
     held_out = draw_scenes(Examples(data, processor.tagger, set(validation)), validation, seed=0, mirror=False)
     nouns = Counter(noun for own in examples.absent.mentions.values() for noun in sorted(set(map(head, own))))
     nouns.update(
