@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 from transformers import AutoImageProcessor, AutoTokenizer
 from transformers.image_transforms import center_to_corners_format
 from transformers.utils import cached_file
@@ -23,6 +24,9 @@ Evidence = Sequence[Mapping[str, Any]] | None
 # OWL-ViT was trained at 768 pixels. 512 costs two fifths of that, and the shipped head is trained for it.
 DETECTOR_SIDES = {"owlvit": 512, "owlv2": 960}
 DINO_SIDE = 800
+# Most detectors squeeze a photo into a square, and miss things in a panorama. Past one ratio, we pad to the other.
+MOST_STRETCH, PADDED_STRETCH = 1.8, 4 / 3
+LONGEST_PADDED_SIDE = 2048
 
 
 @dataclass
@@ -48,11 +52,27 @@ class GroundingProcessor:
 
     def pixel_values(self, photo: Photo) -> torch.Tensor:
         """(1, 3, side, side), never cropped."""
-        return self.image_processor(images=[photo.image], return_tensors="pt")["pixel_values"]
+        image, frame = photo.image, self.frame(photo.size)
+        if frame != photo.size and not self.pads_itself:
+            scale = min(image.width / photo.size[0], LONGEST_PADDED_SIDE / max(frame))
+            image = Image.new("RGB", _scaled(frame, scale), "grey")
+            image.paste(photo.image.resize(_scaled(photo.size, scale)))
+        return self.image_processor(images=[image], return_tensors="pt")["pixel_values"]
+
+    @property
+    def pads_itself(self) -> bool:
+        return type(self.image_processor).__name__.startswith("Owlv2")
 
     def frame(self, size: Size) -> Size:
-        """What normalised boxes are fractions of. OWLv2 pads the photo to a square, and the others stretch it."""
-        return (max(size), max(size)) if type(self.image_processor).__name__.startswith("Owlv2") else size
+        """What normalised boxes are fractions of: the photo with any padding, on its right or beneath it."""
+        longer = max(size)
+        if self.pads_itself:
+            return longer, longer
+        if longer <= MOST_STRETCH * min(size):
+            return size
+        return (
+            (longer, round(longer / PADDED_STRETCH)) if size[0] == longer else (round(longer / PADDED_STRETCH), longer)
+        )
 
     def propose(self, sentences: Sequence[str]) -> list[list[Phrase]]:
         return self.tagger.propose(sentences)
@@ -168,6 +188,10 @@ class GroundingProcessor:
             tagger=load("phrase_tagger", _load_tagger) if has_tagger else shipped_tagger(),
             **settings,
         )
+
+
+def _scaled(size: Size, scale: float) -> Size:
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 def _load_tagger(name: str | Path, **hub: Any) -> PhraseTagger:

@@ -43,7 +43,7 @@ def blank_photos(folder: Path) -> list[Path]:
 
 
 def pasted_photos(photos: Sequence[Path], folder: Path) -> list[Canvas]:
-    """The detector squeezes these into a square, and is then far less sure of what is plainly there."""
+    """So that a flat margin, which leaves things small, is no sign that they are absent."""
     folder.mkdir(parents=True, exist_ok=True)
     generator, canvases = random.Random(0), []
     for photo in photos:

@@ -143,3 +143,11 @@ def test_the_grounder_and_its_processor_reload(tmp_path):
     (tmp_path / "phrase_tagger/tagger.safetensors").write_bytes(b"cut")
     with pytest.raises(OSError, match="phrase_tagger folder is missing or damaged"):
         GroundingProcessor.from_pretrained(tmp_path, processor.settings)
+
+
+def test_a_panorama_is_padded_and_its_boxes_still_map_to_the_original():
+    processor = tiny_detector("OwlViT")[2]
+    pixels = processor.pixel_values(load_photo(Image.new("RGB", (400, 100), "white")))[0, 0]
+    assert pixels[:9].min() > pixels[12:].max()  # the photo is the top third of a 400 x 300 frame
+    assert processor.to_pixels(torch.tensor([[0.5, 0.25, 0.5, 0.5]]), (400, 100)).tolist() == [[100, 0, 300, 100]]
+    assert processor.frame((160, 90)) == (160, 90)
