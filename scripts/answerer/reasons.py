@@ -9,10 +9,10 @@ from processing.sightings_evqa import Sighting
 from .built import as_reason
 
 LONGEST = 16  # words
-LEAST_PRESENCE = 0.5
+LEAST_PRESENCE = 0.25
 # A-OKVQA's writers saw multiple choices, and often speak of those.
 NOT_A_REASON = re.compile(
-    r"\b(option|answer|choice|question|google|search|i|you|probably|likely)s?\b|\. ", re.IGNORECASE
+    r"\b(options?|answers?|choices?|question|google|search|i|you|probably|likely)\b|\. ", re.IGNORECASE
 )
 FILLERS = frozenset("a an the is are it this that they there he she in of on to be has have s shown".split())  # noqa: SIM905
 
