@@ -1,4 +1,4 @@
-"""The poster's claims, on `grounded`: python benchmarks/claims.py DATA OUT [--runs ours-e ours-c ...]
+"""The poster's claims, on `grounded`: python -m benchmarks.claims DATA OUT [--runs ours-e ours-c ...]
 
 Trains each variant with the Ours-E recipe, and scores them in one table, with paired intervals against the first.
 Finished runs are kept in OUT and not repeated.
@@ -9,10 +9,10 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from quality import ENCODER, run
-
 from modeling_evqa.loading import DEFAULT_MODEL
 from processing.readers import read_records
+
+from .quality import ENCODER, run
 
 # CLIP and Grounding DINO can take their places again with --backbones.
 SMALL_BACKBONES = f"image_encoder=facebook/dinov2-small,question_encoder={ENCODER},detector=google/owlvit-base-patch32"

@@ -31,6 +31,11 @@ SETS = {"vqa-x": "vqa-x/dev.json", "a-okvqa": "a-okvqa/dev.json", "grounded": "g
 CONFIDENT = 0.7
 
 
+def run(*arguments: Any) -> None:
+    if status := evqa([str(argument) for argument in arguments]):
+        raise SystemExit(status)
+
+
 class Benchmark:
     def __init__(self, data: Path, out: Path, model: str | None) -> None:
         self.data, self.out = SampleData(data.resolve()), out
@@ -47,7 +52,7 @@ class Benchmark:
     def evaluate(self, name: str, *files: Path) -> None:
         source = [self.data.root / SETS[name], "--images", self.data.root / "images"]
         flags = ["--encoder", ENCODER if name == "grounded" else "none", "--no-java", "--predictions", *files]
-        evqa(["evaluate", *map(str, source + flags)])
+        run("evaluate", *source, *flags)
 
     @cached_property
     def coco_probes(self) -> list[Row]:
