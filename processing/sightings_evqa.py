@@ -14,6 +14,7 @@ MAX_BOXES_PER_PHRASE = 10
 FURTHER_SCORE_RATIO = 0.3  # a further box scores at least this share of the first
 SAME_INSTANCE_IOU = 0.5
 MAX_FINDINGS = 4
+LONGEST_NAME = 80  # characters, in a finding
 # The shipped LoRA learnt these words, and the chance of presence from which each is used.
 VERDICTS = {"found": 0.85, "likely": 0.55, "doubtful": 0.25}
 
@@ -56,13 +57,14 @@ class Sighting:
 
     def finding(self, threshold: float) -> str:
         """How sure, how many, and on which side the best one is: "chair: likely 1 left"."""
+        name = self.phrase.text[-LONGEST_NAME:]
         verdict = next((word for word, least in VERDICTS.items() if self.presence >= least), None)
         if verdict is None:
-            return f"{self.phrase.text}: not found"
+            return f"{name}: not found"
         x0, _, x1, _ = self.corners[self.scores.argmax()].tolist()
         count, side = max(len(self.instances(threshold)), 1), "left" if x0 + x1 < self.size[0] else "right"
         is_scattered = count > 1 and self.phrase.is_plural
-        return f"{self.phrase.text}: {verdict} {count}" + ("" if is_scattered else f" {side}")
+        return f"{name}: {verdict} {count}" + ("" if is_scattered else f" {side}")
 
 
 def evidence_of(sightings: Sequence[Sighting], threshold: float) -> list[dict[str, Any]]:

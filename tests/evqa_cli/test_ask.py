@@ -56,3 +56,11 @@ for verb in {list(VERBS)}: build_parser(verb).format_help()
 print(sorted(sys.modules.keys() & {{"torch", "transformers", "numpy", "gradio", "datasets"}}))
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_check_prints_what_the_pipeline_gives_and_refuses_an_empty_sentence(evqa, checkpoint, explain, photo):
+    model = ["--model", checkpoint, "--dtype", "float32"]
+    status, output, _ = evqa("check", photo, "a dog is near the wall", "--json", *model)
+    assert (status, json.loads(output)) == (0, explain.check(photo, "a dog is near the wall"))
+    assert "Support: " in evqa("check", photo, "a dog is near the wall", *model)[1]
+    assert evqa("check", photo, " ", "--model", "absent")[::2] == (1, "evqa: the sentence is empty\n")

@@ -44,5 +44,37 @@ def test_things_outside_coco_get_boxes_and_absent_things_none(shipped):
     assert shipped.ground(Image.new("RGB", (640, 480), "white"), "a man and a dog") == []
 
 
+def test_a_side_word_chooses_between_like_things(shipped):
+    canvas, cup = Image.new("RGB", (640, 400)), Image.open(EXAMPLES / "coffee.jpg").crop((130, 0, 450, 400))
+    canvas.paste(cup, (0, 0))
+    canvas.paste(cup, (320, 0))
+    [left], [right] = (shipped.ground(canvas, f"the cup on the {side}") for side in ("left", "right"))
+    assert left["box"][2] < 340 and right["box"][0] > 300
+    assert shipped.ground(canvas, "it is raining") == []
+
+
+def test_what_is_not_there_is_neither_described_nor_boxed(shipped):
+    result = shipped(EXAMPLES / "coffee.jpg", "What colour is the dog?")
+    assert (result["answer"], result["evidence"], result["unsupported"]) == ("none", [], [])
+    assert "no dog" in result["rationale"]
+    assert shipped(EXAMPLES / "coffee.jpg", "How many dogs are there?")["answer"] == "0"
+    assert shipped(EXAMPLES / "coffee.jpg", "What colour is the dog?", candidates=["red", "tan"])["answer"] != "none"
+    assert shipped(Image.new("RGB", (640, 480), "teal"), "What is the weather like?")["answer"] == "none"
+
+
+def test_the_check_tells_a_true_sentence_from_a_false_one(shipped):
+    true, false = (
+        shipped.check(EXAMPLES / "coffee.jpg", f"a {thing} lies beside the cup") for thing in ("spoon", "dog")
+    )
+    assert true["support"] > 0.5 > false["support"] and true["unsupported"] == []
+    assert false["unsupported"] == [{"phrase": "dog", "span": [2, 5]}]
+    assert [item["phrase"] for item in false["evidence"]] == ["cup"]
+    scores = [
+        shipped(EXAMPLES / "coffee.jpg", "What is this?", given_answer=f"It is a {thing} on a table")["score"]
+        for thing in ("cup of coffee", "red fire truck")
+    ]
+    assert scores[0] > 0.4 > scores[1]
+
+
 def test_the_weights_are_small():
     assert 0 < sum(file.stat().st_size for file in DEFAULT_MODEL.iterdir()) <= 25 * 10**6
