@@ -34,7 +34,9 @@ def ship_adapter(run: Path) -> None:
     weights = {name: tensor.half() for name, tensor in read_tensors(run / WEIGHTS).items()}
     write_adapter_weights(weights, DEFAULT_MODEL / WEIGHTS)
     shutil.copy(run / "adapter_config.json", DEFAULT_MODEL)
-    Manifest.read(run).write(DEFAULT_MODEL)
+    manifest = Manifest.read(run)
+    manifest.processor.pop("answer_spellings", None)  # annotators' stray capitals, not codes to keep
+    manifest.write(DEFAULT_MODEL)
 
 
 if __name__ == "__main__":
