@@ -28,7 +28,7 @@ def test_a_file_cut_mid_line_resumes(predict, folder):
     assert predict()[0] == 0
     whole = rows(folder)
     assert [row["id"] for row in whole] == [f"r{index}" for index in range(12)]
-    assert list(whole[0]) == ["id", "image", "question", "answer", "score", "rationale", "evidence"]
+    assert list(whole[0]) == ["id", "image", "question", "answer", "score", "rationale", "evidence", "unsupported"]
     lines = (folder / "out.jsonl").read_bytes().splitlines(keepends=True)
     (folder / "out.jsonl").write_bytes(b"".join(lines[:5]) + lines[5][:20])
     status, _, log = predict()

@@ -26,7 +26,7 @@ def test_the_detector_sees_both_ends_of_a_wide_photo(build, preset):
     for left in (0, 900):
         ImageDraw.Draw(image).rectangle([left, 0, left + 99, 99], fill="white")
     pixels = processor.grounding.pixel_values(processor.load_photo(image))[0, 0]
-    assert min(pixels[0, 0], pixels[-1, -1]) > 1 > -1 > pixels[0, len(pixels) // 2]
+    assert min(pixels[0, 0], pixels[0, -1]) > 1 > -1 > pixels[0, len(pixels) // 2]
 
 
 def test_a_long_query_keeps_its_end_token(build):

@@ -80,9 +80,10 @@ def test_fine_tuning_continues_an_adapter_and_then_needs_only_the_backbones(trai
 
 
 def test_changed_base_weights_are_refused(train, checkpoint, tmp_path, build):
-    base = shutil.copytree(checkpoint, tmp_path / "base")
+    base, (model, _) = shutil.copytree(checkpoint, tmp_path / "base"), build()
+    torch.nn.init.constant_(model.vlm.lm_head.weight, 0.5)  # or an equal copy from another test would rightly serve
+    model.save_pretrained(base)
     train(tmp_path / "out", "--max-steps", 1, start=["--model", base])
-    model, _ = build()
     torch.nn.init.ones_(model.vlm.lm_head.weight)
     model.save_pretrained(base)
     with pytest.raises(ValueError, match="not those that this adapter was trained on"):
