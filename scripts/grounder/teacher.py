@@ -9,6 +9,7 @@ from .words import ABSTRACT, COLOURS, NOT_DESCRIBING, PLURALS, is_in, words
 MAX_WORDS = 5
 DESCRIBING_TAGS = ("NN", "JJ", "VBN", "VBG", "HYPH")
 FUNCTION_TAGS = ("DT", "PRP", "CD", "POS", "PDT", "IN", "W", "TO")
+DETERMINERS = words("a an the his her their some")
 OBJECTS = ("dobj", "attr")
 NOT_THINGS = words("visible present empty open closed clean dirty safe real ripe cold warm sunny cloudy wet dry inside")
 
@@ -40,6 +41,17 @@ def teach(parsed: dict[str, Any], known_things: set[str]) -> list[Phrase]:
         is_plural = last.text in PLURALS or (last.text.endswith("s") and not last.text.endswith(("ss", "us")))
         phrases.append(Phrase(text[first.start : end], first.start, end, is_plural))
     return phrases
+
+
+def with_boxed(text: str, phrases: list[Phrase], boxed: list[list[int]]) -> list[Phrase]:
+    """Whatever people boxed is a phrase in that sentence, even by a word that is seldom a thing: "a man in black"."""
+    for start, end in boxed:
+        if not any(phrase.start < end and start < phrase.end for phrase in phrases):
+            first, _, rest = text[start:end].partition(" ")
+            start = end - len(rest) if rest and first.lower() in DETERMINERS else start
+            is_plural = text[start:end].lower().endswith(("s", "couple"))
+            phrases = [*phrases, Phrase(text[start:end], start, end, is_plural)]
+    return sorted(phrases, key=lambda phrase: phrase.start)
 
 
 def _can_be_head(word: Word, known_things: set[str]) -> bool:

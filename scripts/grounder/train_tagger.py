@@ -16,7 +16,7 @@ from processing.tagger_evqa import FIRST, INSIDE, OUTSIDE, Phrase, PhraseTagger
 from scripts.sample_data import SampleData
 
 from . import templates
-from .teacher import teach
+from .teacher import teach, with_boxed
 from .words import ABSTRACT, COLOURS, is_in
 
 WORD_VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
@@ -109,6 +109,11 @@ def main(root: Path, parsed_file: Path, out: Path) -> None:
     things = {name for name, count in names.items() if count > 15 or (" " in name and count > 1)}
     parsed = [json.loads(line) for line in parsed_file.read_text(encoding="utf-8").splitlines()]
     labelled = [(row["text"], teach(row, things)) for row in generator.sample(parsed, len(parsed))]
+    boxed = {
+        row["rationale"]: [item["span"] for item in row["evidence"]]
+        for row in SampleData(root).lines("flickr/train.jsonl")
+    }
+    labelled = [(text, with_boxed(text, phrases, boxed.get(text, []))) for text, phrases in labelled]
     validation, training = labelled[:VALIDATION_SENTENCES], labelled[VALIDATION_SENTENCES:]
     tagger = new_tagger()
     fit(tagger, training + built_sentences(names, generator), generator)
