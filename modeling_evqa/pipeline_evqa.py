@@ -117,7 +117,7 @@ class EvqaPipeline(Pipeline):
         verify: bool = False,
     ) -> list[Result]:
         photos, questions = [row["image"] for row in rows], [row["question"] for row in rows]
-        threshold = self.model.config.box_threshold if threshold is None else threshold
+        threshold = self._threshold(threshold)
         with self._lock:
             candidates = self.processor.encode_candidates([row["candidates"] or [] for row in rows])
             findings = self.findings(photos, questions)

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from statistics import mode
 from typing import Any
 
 from modeling_evqa.check_evqa import check_question
 from processing.images_evqa import upright_size
 from processing.labels_evqa import find_words
+from processing.records import most_frequent
 from processing.sightings_evqa import Sighting
 from processing.tagger_evqa import shipped_tagger
 from scripts.grounder.absence import AbsentThings
@@ -48,11 +48,11 @@ class Lessons:
         lessons: dict[Path, list[Lesson]] = defaultdict(list)
         for photo, rows in self.photos.vqa_x.items():
             for row in rows:
-                answer = mode(item["answer"] for item in row["answers"])
+                answer = most_frequent(item["answer"] for item in row["answers"]) or ""
                 lessons[photo] += self._explained("vqa-x", photo, row["question"], answer, row["explanation"])[:2]
         for photo, rows in self.photos.a_okvqa.items():
             for row in rows:
-                answer = mode(row["direct_answers"])
+                answer = most_frequent(row["direct_answers"]) or ""
                 lessons[photo] += self._explained("a-okvqa", photo, row["question"], answer, row["rationales"])[:1]
         self._add_checks(lessons)
         for photo in dict.fromkeys([*self.photos.coco, *self.photos.vqa_x, *self.photos.a_okvqa]):
