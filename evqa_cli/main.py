@@ -1,6 +1,7 @@
 """The `evqa` command. Verbs import heavy libraries inside `run`, which keeps help and usage errors instant."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -47,3 +48,10 @@ def main(argv: list[str] | None = None) -> int:
             raise
         tell(f"evqa: {error}")
         return 1
+
+
+def command() -> None:
+    """`main`, as a whole process."""
+    status = main()
+    gc.freeze()  # or Python takes a second, as it ends, to collect what the system is about to free
+    sys.exit(status)

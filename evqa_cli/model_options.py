@@ -1,6 +1,7 @@
 """The options that say which model runs and how, shared by every verb that runs one."""
 
 import argparse
+import gc
 import os
 from typing import Any
 
@@ -39,8 +40,12 @@ def quiet_libraries() -> None:
 
 
 def pipeline_from(args: argparse.Namespace, **overrides: Any) -> Any:
-    from modeling_evqa import load_pipeline
-
-    quiet_libraries()
     names = ("model", "revision", "device", "dtype", "batch_size", "threshold", "ground_on")
-    return load_pipeline(**{name: getattr(args, name) for name in names} | overrides)
+    gc.disable()  # importing and loading make a million objects that all stay, and it would walk them again and again
+    try:
+        from modeling_evqa import load_pipeline
+
+        quiet_libraries()
+        return load_pipeline(**{name: getattr(args, name) for name in names} | overrides)
+    finally:
+        gc.enable()

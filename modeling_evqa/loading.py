@@ -2,12 +2,14 @@
 
 import gc
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate.utils import is_mps_available
+from safetensors import safe_open
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.utils import GENERATION_CONFIG_NAME
 
@@ -260,21 +262,33 @@ def _say_once(message: str) -> None:
 
 
 def _load_compiled(folder: Path, hub: dict[str, Any]) -> Loaded:
-    is_whole = not (is_adapter(folder) or is_plain(folder))
-
     def build(target: Path) -> None:
         print("Preparing this model for your processor, once. It takes under a minute.", file=sys.stderr)
         model, processor = load_model(folder, **hub)
-        if not is_whole:
+        if not _is_whole_in_float32(folder):
             # Loaded from a file, the weights that the runtime stands in for stay on disk until something reads them.
             model.save_pretrained(target / "merged")
             processor.save_pretrained(target / "merged")
         fast.convert(model, processor, target)
+        del model
+        gc.collect()
 
     built = cached_build("models", f"{model_digest(folder)} {fast.build_key()}", build)
-    gc.collect()
-    model, processor = load_model(folder if is_whole else built / "merged")
-    if is_adapter(folder):
-        model.read_companions(folder / CARD, None)
-    model.runtime = fast.Runtime(model, built)
+    parts = fast.Build(built)
+    with ThreadPoolExecutor(1) as beside:
+        prepared = beside.submit(parts.prepare)
+        model, processor = load_model(built / "merged" if (built / "merged").exists() else folder)
+        prepared.result()
+    model.read_companions(None if is_plain(folder) else folder / CARD, None)
+    model.runtime = fast.Runtime(model, parts)
     return model, processor
+
+
+def _is_whole_in_float32(folder: Path) -> bool:
+    if is_adapter(folder) or is_plain(folder):
+        return False
+    kinds = set()
+    for file in folder.glob("model*.safetensors"):
+        with safe_open(file, "pt") as stored:
+            kinds |= {stored.get_slice(name).get_dtype() for name in stored.keys()}  # noqa: SIM118
+    return not kinds & {"F16", "BF16"}

@@ -37,6 +37,10 @@ class OwlDetector(nn.Module):
         self.region_width = model.config.vision_config.hidden_size
         self.known_queries: dict[Hashable, Tensor] = {}
 
+    @property
+    def towers(self) -> Any:
+        return getattr(self.model, self.model.config.model_type)
+
     def encode(self, pixel_values: Tensor) -> Tensor:
         """(photos, down, across, region_width)"""
         return self.model.image_embedder(pixel_values, interpolate_pos_encoding=True)[0]
@@ -44,7 +48,7 @@ class OwlDetector(nn.Module):
     @torch.no_grad()
     def embed_queries(self, query_ids: Tensor, query_mask: Tensor) -> Tensor:
         """(phrases, query_width). The text tower costs more than the head, and the same things come up again."""
-        towers = getattr(self.model, self.model.config.model_type)
+        towers = self.towers
         weights = towers.text_projection.weight.data_ptr(), towers.text_projection.weight._version
         keys = [
             (weights, *ids[:length]) for ids, length in zip(query_ids.tolist(), query_mask.sum(1).tolist(), strict=True)

@@ -45,7 +45,7 @@ class Tower:
         for module in modules:
             for weight in module.parameters():
                 digest.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
-        runner = "-int8" if name == "image" and fast.takes_int8_tower(model) else ""
+        runner = "-int8" if fast.takes_int8_towers(model) else ""
         self.key = f"{digest.hexdigest()}-{fast.TOWER_VERSION}{runner if self.compiled else '-torch'}"
         self.is_cached = False
         self.runtime: fast.Runtime | None = None
@@ -73,7 +73,8 @@ class Tower:
 
     def _encode(self, photo: Photo) -> Tensors:
         if self.compiled and self.runtime is None:
-            self.runtime = fast.Runtime(self.model, cached_build("towers", self.key + fast.build_key(), self._build))
+            built = cached_build("towers", self.key + fast.build_key(), self._build)
+            self.runtime = fast.Runtime(self.model, fast.Build(built))
         self.model.runtime = self.runtime
         if self.name == "regions" and self.processor.grounding:
             encoded = {"features": self.model.encode_regions(self.processor.grounding.pixel_values(photo))}

@@ -26,10 +26,10 @@ from ..backbones import TILING_TYPES
 from ..merging_evqa import merging_patches
 from ..modeling_evqa import EvqaModel
 from ..storage import files_digest
-from .int8_tower import INT8_TOWER, prefers_int8, quantise_tower, takes_int8_tower
+from .int8 import made_up_picture, prefers_int8, quantise, takes_int8_towers
 
 PARTS = ("image", "regions", "decoder")
-TOWER_VERSION = 3  # keys the cached features, so raise it when a converted tower's output changes
+TOWER_VERSION = 4  # keys the cached features, so raise it when a converted tower's output changes
 STEP_INPUTS = ("embeddings", "attention_mask", "position_ids", "scored", "beam_idx")
 
 
@@ -78,8 +78,9 @@ def convert(model: EvqaModel, processor: EvqaProcessor, folder: Path, names: Seq
     for name in names:
         if not (modules := part_modules(model, name)):
             continue
-        if name == "image" and takes_int8_tower(model):
-            quantise_tower(model.vlm.get_encoder("image"), folder / INT8_TOWER)
+        if name != "decoder" and takes_int8_towers(model):
+            quantise_part = _quantise_image_tower if name == "image" else _quantise_detector
+            quantise_part(model, processor, folder / f"{name}.safetensors")
             continue
         if name == "decoder":
             graph = _decoder_graph(model.vlm, modules)
@@ -92,6 +93,20 @@ def convert(model: EvqaModel, processor: EvqaProcessor, folder: Path, names: Seq
             pixels = processor.grounding.pixel_values(photo)
             graph = _trace(model.grounder.detector.encode, modules, [pixels], [list(pixels.shape)])
         import_openvino().save_model(graph, folder / f"{name}.xml", compress_to_fp16=False)
+
+
+def _quantise_image_tower(model: EvqaModel, _: EvqaProcessor, file: Path) -> None:
+    tower = model.vlm.get_encoder("image")
+    with merging_patches(tower):
+        quantise(tower, tower, partial(tower, made_up_picture(tower.config.image_size)), file)
+
+
+def _quantise_detector(model: EvqaModel, processor: EvqaProcessor, file: Path) -> None:
+    """Its vision tower alone: int8 moves a phrase's query by up to a tenth of its length."""
+    assert processor.grounding is not None and model.grounder is not None
+    detector, side = model.grounder.detector, processor.grounding.image_processor.size["height"]
+    picture = 2 * made_up_picture(side)  # its pixels reach about 2
+    quantise(detector, detector.towers.vision_model, partial(detector.encode, picture), file)
 
 
 class _Traced(nn.Module):

@@ -1,17 +1,19 @@
 """Converted parts, each standing in for its modules only while their weights are the ones converted."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from ..merging_evqa import merging_patches
 from ..modeling_evqa import EvqaModel
 from ..pickling import weights_state
 from ..prefixes_evqa import LISTED, Prefix, Tensors
 from .conversion import PARTS, part_modules
 from .decoder import CompiledDecoder
 from .graphs import Graph
-from .int8_tower import INT8_TOWER, Int8Tower
+from .int8 import Int8Linear, read_layers, with_layers
 
 # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
 DECODER_OPTIONS = {
@@ -21,18 +23,36 @@ DECODER_OPTIONS = {
 }
 
 
-class Runtime:
-    def __init__(self, model: EvqaModel, folder: Path) -> None:
-        names = [name for name in PARTS if (folder / f"{name}.xml").exists()]
-        self.states = {name: _state(model, name) for name in names}
+class Build:
+    """The files that `convert` wrote. Each part is a graph or a set of int8 layers, made ready when first needed."""
+
+    def __init__(self, folder: Path) -> None:
         self.graphs = {
-            name: Graph(folder / f"{name}.xml", DECODER_OPTIONS if name == "decoder" else {}) for name in names
+            name: Graph(folder / f"{name}.xml", DECODER_OPTIONS if name == "decoder" else {})
+            for name in PARTS
+            if (folder / f"{name}.xml").exists()
+        }
+        self.int8_files = {name: file for name in PARTS if (file := folder / f"{name}.safetensors").exists()}
+
+    @cached_property
+    def int8_layers(self) -> dict[str, dict[str, Int8Linear]]:
+        return {name: read_layers(file) for name, file in self.int8_files.items()}
+
+    def prepare(self) -> None:
+        """Make every part ready now. It needs no model, and leaves Python free, so it can run while one loads."""
+        _ = self.int8_layers, [graph.request for graph in self.graphs.values()]
+
+
+class Runtime:
+    def __init__(self, model: EvqaModel, build: Build) -> None:
+        self.graphs, self.connector = build.graphs, getattr(model.vlm.base_model, "connector", None)
+        self.states = {name: _state(model, name) for name in [*build.graphs, *build.int8_files]}
+        self.int8 = {
+            name: with_layers(model.vlm.get_encoder("image") if name == "image" else model.detector, layers)
+            for name, layers in build.int8_layers.items()
         }
         self.parts: dict[str, Any] = {"image": self._encode_image, "regions": self._encode_regions}
-        self.int8_tower = Int8Tower(model.vlm, folder / INT8_TOWER) if (folder / INT8_TOWER).exists() else None
-        if self.int8_tower:
-            self.states["image"] = _state(model, "image")
-        if "decoder" in names:
+        if "decoder" in self.graphs:
             self.parts["decoder"] = CompiledDecoder(model.vlm, self.graphs["decoder"])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -45,14 +65,23 @@ class Runtime:
             return None
         return self.parts[name]
 
+    @torch.no_grad()
+    @torch.autocast("cpu", enabled=False)
     def _encode_image(self, pixel_values: torch.Tensor, prefix: Prefix) -> Tensors:
-        tiles = pixel_values[0]
-        return {LISTED: self.int8_tower(tiles) if self.int8_tower else self._encode("image", tiles)}
+        if (tower := self.int8.get("image")) is None:
+            return {LISTED: self._run_graph("image", pixel_values[0])}
+        with merging_patches(tower):
+            states = [tower(tile).last_hidden_state for tile in pixel_values[0].split(1)]
+        return {LISTED: self.connector(torch.cat(states)).flatten(0, 1)}  # (slots of all the tiles, hidden)
 
+    @torch.no_grad()
+    @torch.autocast("cpu", enabled=False)
     def _encode_regions(self, pixel_values: torch.Tensor) -> torch.Tensor:
-        return self._encode("regions", pixel_values)
+        if (detector := self.int8.get("regions")) is None:
+            return self._run_graph("regions", pixel_values)
+        return torch.cat([detector.encode(photo) for photo in pixel_values.split(1)])
 
-    def _encode(self, name: str, tiles: torch.Tensor) -> torch.Tensor:
+    def _run_graph(self, name: str, tiles: torch.Tensor) -> torch.Tensor:
         features = torch.cat([self.graphs[name].infer([tile])[0] for tile in tiles.split(1)])
         self.graphs[name].release_pages()
         return features

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from modeling_evqa import fast, load_pipeline
-from modeling_evqa.fast import conversion, int8_tower
+from modeling_evqa.fast import conversion, int8
 from tests.results import assert_same
 
 needs_runtime = pytest.mark.skipif(not fast.is_available(torch.device("cpu")), reason="needs OpenVINO on x86")
@@ -20,7 +20,7 @@ def compiled(model):
 def test_converted_parts_agree_with_torch(build, photo, tmp_path, monkeypatch, merge_patches):
     """Without int8 weights, so that the two must agree tightly, through every way of branching the cache."""
     monkeypatch.setattr(conversion, "_quantise_weights", lambda graph: None)
-    monkeypatch.setattr(int8_tower, "prefers_int8", lambda: False)
+    monkeypatch.setattr(int8, "prefers_int8", lambda: False)
     model, processor = build(head={"reads_decoder": True})
     model.config.merge_patches = merge_patches
     torch.nn.init.normal_(model.vlm.model.connector.modality_projection.proj.weight)  # so that the photo matters
@@ -29,7 +29,7 @@ def test_converted_parts_agree_with_torch(build, photo, tmp_path, monkeypatch, m
     options = {"num_beams": 3, "candidates": processor.encode_candidates([[], ["red", "a green wall"] * 9, [], []])}
     expected = model.generate(**batch, **options)
     fast.convert(model, processor, tmp_path)
-    model.runtime = fast.Runtime(model, tmp_path)
+    model.runtime = fast.Runtime(model, fast.Build(tmp_path))
     model.runtime.graphs["image"].options = {"INFERENCE_PRECISION_HINT": "f32"}
     for rows in (4, 3, 3):  # with a row that has no photo, without, and with the photos remembered
         some = processor(photos[:rows], ["Why?", "What colour is the square?", "A dog?", "Red?"][:rows])
@@ -41,18 +41,33 @@ def test_converted_parts_agree_with_torch(build, photo, tmp_path, monkeypatch, m
 
 @needs_runtime
 def test_the_int8_tower_stays_close_and_is_for_models_that_merge(build, photo, tmp_path, monkeypatch):
-    monkeypatch.setattr(int8_tower, "prefers_int8", lambda: True)
+    monkeypatch.setattr(int8, "prefers_int8", lambda: True)
     model, processor = build()
-    assert not fast.takes_int8_tower(model)
+    assert not fast.takes_int8_towers(model)
     model.config.merge_patches = processor.image_splitting = True
     prepared = processor.prepare_photo(processor.load_photo(photo))
     expected = model.encode_image(*prepared)["listed_features"]
     fast.convert(model, processor, tmp_path, ["image"])
-    model.runtime = fast.Runtime(model, tmp_path)
+    model.runtime = fast.Runtime(model, fast.Build(tmp_path))
     features = model.encode_image(*prepared)["listed_features"]
     assert 0 < (features - expected).norm() / expected.norm() < 0.02
     model.vlm.model.vision_model.encoder.layers[0].mlp.fc1.weight.data.zero_()  # unseen, and never read
     assert torch.equal(model.encode_image(*prepared)["listed_features"], features)
+
+
+@needs_runtime
+@torch.no_grad()
+def test_the_int8_detector_stays_close_until_its_weights_change(build, photo, tmp_path, monkeypatch):
+    monkeypatch.setattr(int8, "prefers_int8", lambda: True)
+    model, processor = build()
+    model.config.merge_patches = True
+    pixels = processor.grounding.pixel_values(processor.load_photo(photo))
+    exact = model.encode_regions(pixels)
+    fast.convert(model, processor, tmp_path, ["regions"])
+    model.runtime = fast.Runtime(model, fast.Build(tmp_path))
+    assert 0 < (model.encode_regions(pixels) - exact).norm() / exact.norm() < 0.05
+    model.detector.towers.text_projection.weight.neg_()
+    assert torch.equal(model.encode_regions(pixels), exact)
 
 
 @needs_runtime
