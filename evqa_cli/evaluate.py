@@ -176,16 +176,20 @@ def run(args: argparse.Namespace) -> int:
         pipe = pipeline_from(args)
         if (args.ground or args.verify or args.ground_references) and not evaluate_model.can_ground(pipe):
             raise ValueError("--ground, --ground-references and --verify need a model with a grounding head")
-        for system in text_only if args.ground else []:
-            evaluate_model.ground_rationales(pipe, scored, system, args.threshold)
+        own = None
+        if runs_model or args.ground_references:
+            own = evaluate_model.model_system(args, {record.id: {} for record in scored})
+            systems.append(own)
+        examiner = evaluate_model.Examiner(
+            pipe,
+            args.threshold,
+            ungrounded=text_only if args.ground else [],
+            unchecked=systems if args.check or (runs_model and evaluate_model.can_check(pipe)) else [],
+            own=own if evaluate_model.can_ground(pipe) else None,
+        )
         if runs_model:
-            systems.append(evaluate_model.run_model(pipe, scored, args))
-        elif args.ground_references:
-            systems.append(evaluate_model.model_system(args, {record.id: {} for record in scored}))
-        if (runs_model or args.ground_references) and evaluate_model.can_ground(pipe):
-            evaluate_model.ground_references(pipe, scored, systems[-1], args.threshold)
-        for system in systems if args.check or (runs_model and evaluate_model.can_check(pipe)) else []:
-            evaluate_model.check_rationales(pipe, scored, system)
+            evaluate_model.run_model(pipe, scored, args, systems[-1], examiner.examine)
+        examiner.examine_all(scored)
     summaries = score_systems(
         records,
         systems,

@@ -3,8 +3,8 @@
 import argparse
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +40,15 @@ def model_system(args: argparse.Namespace, results: dict[str, dict]) -> System:
     return System(Path(args.model).resolve().name if args.model else "evqa", results)
 
 
-def run_model(pipe: Any, records: Sequence[Record], args: argparse.Namespace) -> System:
-    """Results go to a file as they come, so a run that is stopped continues, and a finished one can be scored again."""
+def run_model(
+    pipe: Any, records: Sequence[Record], args: argparse.Namespace, system: System, examine: Callable[[Record], None]
+) -> None:
+    """Fill in `system`'s results. They go to a file as they come, so a run that is stopped continues."""
     from .prediction_log import PredictionLog
+
+    def while_encoded(record: Record, result: dict[str, Any]) -> None:
+        system.results[record.id] = result
+        examine(record)
 
     if any(record.given_answer for record in records):
         tell(f"{args.data}: 'given_answer' is left out, so that the answers scored are the model's own.")
@@ -54,7 +60,7 @@ def run_model(pipe: Any, records: Sequence[Record], args: argparse.Namespace) ->
     log = PredictionLog(args.out or kept.with_suffix(".unfinished.jsonl"), records)
     with exclusive(log.out):
         log.begin(settings, photos_folder(args, records, log.out), is_disposable=not args.out)
-        predict_into(log, pipe, unfinished(log), settings)
+        predict_into(log, pipe, unfinished(log), settings, then=while_encoded)
         failed = len(records) - log.finish()
         lines = log.lines()
         if failed and not (args.allow_partial or args.skip_bad):
@@ -66,53 +72,63 @@ def run_model(pipe: Any, records: Sequence[Record], args: argparse.Namespace) ->
         log.run_file.replace(f"{kept}.run.json")
     tell(f"The predictions are in {kept}")
 
-    system = model_system(args, {record.id: json.loads(lines[record.id]) for record in records if record.id in lines})
+    system.results = {record.id: json.loads(lines[record.id]) for record in records if record.id in lines}
     if args.ground_on == "question":
         system.notes.append("Its boxes are for the question's phrases, not the rationale's.")
     if not can_ground(pipe):  # it has no AP, rather than an AP of 0
         for result in system.results.values():
             result.pop("evidence", None)
-    return system
 
 
 def can_ground(pipe: Any) -> bool:
     return pipe.model.detector is not None
 
 
-def _ground(pipe: Any, record: Record, text: str, threshold: float | None) -> list[Any]:
-    try:
-        return pipe.ground(record.image, text, threshold=threshold) if text.strip() else []
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{record.source}, record {record.id}: {error}") from error
-
-
-def _by_photo(records: Sequence[Record], task: str) -> Any:
-    """A photo's records together, so that it is encoded once, with a progress bar."""
-    return tqdm(sorted(records, key=lambda record: record.image or ""), desc=task, unit="record", disable=None)
-
-
-def ground_rationales(pipe: Any, records: Sequence[Record], system: System, threshold: float | None) -> None:
-    for record in _by_photo(records, f"Grounding {system.name}"):
-        result = system.results[record.id]
-        result["evidence"] = _ground(pipe, record, result.get("rationale", ""), threshold)
-    system.grounded_by_us = True
-
-
-def ground_references(pipe: Any, records: Sequence[Record], system: System, threshold: float | None) -> None:
-    for record in _by_photo([record for record in records if record.evidence], "Grounding the references"):
-        sentence = reference_sentence(record)
-        system.reference_boxes[record.id] = _ground(pipe, record, sentence, threshold)
-        system.best_reference_boxes[record.id] = _ground(pipe, record, sentence, 0.0)
-
-
 def can_check(pipe: Any) -> bool:
     return can_ground(pipe) or not pipe.processor.answer_labels
 
 
-def check_rationales(pipe: Any, records: Sequence[Record], system: System) -> None:
-    explained = [record for record in records if system.results.get(record.id, {}).get("rationale", "").strip()]
-    for record in _by_photo(explained, f"Checking {system.name}"):
+@dataclass
+class Examiner:
+    """Does all that needs a record's photo at one time, so that the photo is encoded once.
+
+    Args:
+        ungrounded: The systems whose rationales get the model's boxes.
+        unchecked: Those whose rationales are checked.
+        own: The system that gets the model's boxes for the reference sentences, if any does.
+    """
+
+    pipe: Any
+    threshold: float | None
+    ungrounded: Sequence[System]
+    unchecked: Sequence[System]
+    own: System | None
+    examined: set[str] = field(default_factory=set)
+
+    def examine_all(self, records: Sequence[Record]) -> None:
+        left = sorted((one for one in records if one.id not in self.examined), key=lambda one: one.image or "")
+        for record in tqdm(left, desc="Examining", unit="record", disable=None, delay=2):
+            self.examine(record)
+
+    def examine(self, record: Record) -> None:
+        self.examined.add(record.id)
+        for system in self.ungrounded:
+            result = system.results[record.id]
+            result["evidence"] = self._ground(record, result.get("rationale", ""), self.threshold)
+            system.grounded_by_us = True
+        if self.own is not None and record.evidence:
+            sentence = reference_sentence(record)
+            self.own.reference_boxes[record.id] = self._ground(record, sentence, self.threshold)
+            self.own.best_reference_boxes[record.id] = self._ground(record, sentence, 0.0)
+        for system in self.unchecked:
+            if (rationale := system.results.get(record.id, {}).get("rationale", "")).strip():
+                try:
+                    system.checks[record.id] = self.pipe.check(record.image, rationale)
+                except (ValueError, OSError) as error:
+                    raise ValueError(f"{system.name}, record {record.id}: {error}") from error
+
+    def _ground(self, record: Record, text: str, threshold: float | None) -> list[Any]:
         try:
-            system.checks[record.id] = pipe.check(record.image, system.results[record.id]["rationale"])
+            return self.pipe.ground(record.image, text, threshold=threshold) if text.strip() else []
         except (ValueError, OSError) as error:
-            raise ValueError(f"{system.name}, record {record.id}: {error}") from error
+            raise ValueError(f"{record.source}, record {record.id}: {error}") from error

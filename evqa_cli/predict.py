@@ -115,9 +115,14 @@ def unfinished(log: "PredictionLog", announce: bool = True) -> list[Record]:
 
 
 def predict_into(
-    log: "PredictionLog", explain: Any, records: Sequence[Record], settings: dict[str, Any], rank: int = 0
+    log: "PredictionLog",
+    explain: Any,
+    records: Sequence[Record],
+    settings: dict[str, Any],
+    rank: int = 0,
+    then: Callable[[Record, dict[str, Any]], None] | None = None,
 ) -> None:
-    """A record that fails is reported, and the rest go on."""
+    """A record that fails is reported, and the rest go on. `then` is called with each one that has its result."""
     from tqdm.auto import tqdm
 
     from modeling_evqa.batches import predict_records
@@ -128,3 +133,5 @@ def predict_into(
             tqdm.write(printable(f"evqa: {record.source}, record {record.id}: {result}"), file=sys.stderr)
         else:
             log.append(rank, record, result)
+            if then:
+                then(record, result)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from modeling_evqa import EvqaModel
 from tests.results import assert_same
 
 
@@ -169,6 +170,15 @@ def test_evaluate_runs_the_model_and_reports_reliance(evqa, checkpoint, squares)
     assert {name: row["count"] for name, row in json.loads(output)["reliance"].items()} == dict.fromkeys(
         ["ours", "random", "reference"], 12
     )
+
+
+def test_evaluate_encodes_each_photo_once(evqa, checkpoint, folder, monkeypatch):
+    monkeypatch.setattr("modeling_evqa.memory_evqa.REMEMBERED_BYTES", 0)  # four photos, of twelve
+    encode, calls = EvqaModel.encode_regions, []
+    monkeypatch.setattr(EvqaModel, "encode_regions", lambda *arguments: calls.append(1) or encode(*arguments))
+    flags = ["--model", checkpoint, "--dtype", "float32", "--encoder", "none", "--no-java", "--json", "--resamples", 0]
+    status, output, _ = evqa("evaluate", folder / "records.jsonl", *flags, "--batch-size", 2)
+    assert (status, len(calls)) == (0, 12) and json.loads(output)["support"] is not None
 
 
 def test_evaluate_checks_photos_first_and_keeps_its_predictions(evqa, checkpoint, folder):
