@@ -12,7 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--public", action="store_true", help="publish: allow a public repository, and make a new one public"
     )
-    parser.add_argument("--dtype", choices=("float32", "bfloat16", "float16"), default="float32")
+    parser.add_argument(
+        "--dtype", choices=("float32", "bfloat16", "float16"), help="default: stored in float16, run in float32"
+    )
     add_model_choice(parser)
 
 
@@ -25,14 +27,14 @@ def run(args: argparse.Namespace) -> int:
     from huggingface_hub.utils import httpx
 
     from modeling_evqa import load_model
-    from modeling_evqa.saving_evqa import REPOSITORY_PLACEHOLDER
+    from modeling_evqa.saving_evqa import REPOSITORY_PLACEHOLDER, stored_in_half
     from modeling_evqa.storage import is_vacant, new_folder
     from processing.processor_files_evqa import open_repository
 
     if not is_vacant(folder):
         raise FileExistsError(f"{args.folder}: is not empty. Name a new folder, and the model to export with --model")
     quiet_libraries()
-    model, processor = load_model(args.model, revision=args.revision, dtype=args.dtype)
+    model, processor = load_model(args.model, revision=args.revision, dtype=args.dtype or "float32")
     api = HfApi()
     try:
         # Before anything is written, so that after a missing login the same command can run again.
@@ -40,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         if repo and model.model_card:
             model.model_card = model.model_card.replace(REPOSITORY_PLACEHOLDER, repo)
         with new_folder(folder) as scratch:
-            model.save_pretrained(scratch)
+            model.save_pretrained(scratch, state_dict=None if args.dtype else stored_in_half(model))
             processor.save_pretrained(scratch)
         print(args.folder)
         if repo:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
+import torch
 from huggingface_hub import HfApi
 from transformers import GenerationConfig, PreTrainedModel
 from transformers.utils import GENERATION_CONFIG_NAME, cached_file
@@ -22,6 +23,7 @@ REPOSITORY_PLACEHOLDER = "THIS/REPOSITORY"
 # A tensor in every adapter that `evqa train` writes. evqa's loader removes it, so the model sees it only from others.
 ADAPTER_MARK = "load_with_evqa"
 NEVER_QUANTISED = ["grounder", "alignment_head", "answer_head", "vlm.cross_modal", "lm_head"]
+FEWEST_HALVED = 2**17  # numbers in a tensor; smaller ones, such as the heads', take little room
 
 
 class SavedModel(PreTrainedModel):
@@ -112,6 +114,17 @@ def push(
         if (card := Path(folder, CARD)).exists():
             card.write_bytes(card.read_bytes().replace(REPOSITORY_PLACEHOLDER.encode(), repo_id.encode()))
         return api.upload_folder(repo_id=repo_id, folder_path=folder, **commit)
+
+
+def stored_in_half(model: PreTrainedModel) -> dict[str, torch.Tensor]:
+    """A `state_dict` for `save_pretrained`, of half the size. The config's dtype, in which it loads, stays the same."""
+    halves: dict[int, torch.Tensor] = {}  # by address, so that tied weights stay tied
+    state = model.state_dict()
+    for name, tensor in state.items():
+        is_large = tensor.is_floating_point() and tensor.numel() >= FEWEST_HALVED
+        if is_large and tensor.abs().max() <= torch.finfo(torch.float16).max:
+            state[name] = halves.setdefault(tensor.data_ptr(), tensor.half())
+    return state
 
 
 def backbone_only(quantization_config: Any) -> Any:

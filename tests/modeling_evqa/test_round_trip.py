@@ -54,6 +54,20 @@ def test_a_folder_loads_alone_and_survives_a_re_save(build, photo, tmp_path, fre
     assert set(config["custom_pipelines"]["explainable-vqa"]["pt"]) <= config["auto_map"].keys()
 
 
+@pytest.mark.parametrize("preset", ["default", "paper"])  # the second has tied weights
+def test_an_export_is_half_the_size_and_runs_in_float32(evqa, build, photo, tmp_path, monkeypatch, preset):
+    monkeypatch.setattr("modeling_evqa.saving_evqa.FEWEST_HALVED", 1)
+    model, processor = build(preset)
+    EvqaPipeline(model=model, processor=processor, device="cpu").save_pretrained(tmp_path / "whole")
+    assert evqa("export", tmp_path / "half", "--model", tmp_path / "whole")[0] == 0
+    half, whole = ((tmp_path / name / "model.safetensors").stat().st_size for name in ("half", "whole"))
+    assert half < 0.55 * whole
+    loaded = transformers.pipeline("explainable-vqa", model=tmp_path / "half", device="cpu").model
+    assert {weight.dtype for weight in loaded.parameters()} == {torch.float32}
+    logits, expected = (one(**processor(photo, "Why?")).logits for one in (loaded, model))
+    assert 0 < (logits - expected).norm() / expected.norm() < 0.005
+
+
 def test_the_auto_classes(checkpoint, photo):
     assert isinstance(transformers.AutoModel.from_pretrained(checkpoint), EvqaModel)
     processor = transformers.AutoProcessor.from_pretrained(checkpoint)
