@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from fastapi import Request, Response
+from fastapi import BackgroundTasks, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -54,7 +55,7 @@ class Question:
 
 
 def build_server(queue: Queue, load_model: Callable[[], Any]) -> Any:
-    """`load_model` returns the pipeline, and is first called when the user asks a question."""
+    """`load_model` returns the pipeline, and is first called when the user adds a photo or asks a question."""
     server = gr.Server(openapi_url=None)
     server.middleware("http")(_only_from_the_page)
     for kind in (ValueError, OSError):
@@ -63,8 +64,14 @@ def build_server(queue: Queue, load_model: Callable[[], Any]) -> Any:
     server.mount("/page", StaticFiles(directory=STATIC))
     lock = threading.Lock()  # of the queue; it is never held while the model runs
     _add_queue_routes(server, queue, lock)
-    _add_photo_routes(server, queue, lock)
-    _add_model_routes(server, queue, lock, cache(load_model))
+    model, model_lock = cache(load_model), threading.Lock()  # so that two first calls load one model
+
+    def load_early() -> None:
+        with model_lock, suppress(Exception):  # the first question tries again, and shows the cause
+            model()
+
+    _add_photo_routes(server, queue, lock, load_early)
+    _add_model_routes(server, queue, lock, model, model_lock)
     return server
 
 
@@ -116,7 +123,7 @@ def _add_queue_routes(server: Any, queue: Queue, lock: threading.Lock) -> None:
             return queue_view(queue, edit.id)
 
 
-def _add_photo_routes(server: Any, queue: Queue, lock: threading.Lock) -> None:
+def _add_photo_routes(server: Any, queue: Queue, lock: threading.Lock, load_early: Callable[[], None]) -> None:
     @server.get("/review/photo/{key}")
     def photo(key: str) -> Response:
         content, _ = queue.photos.preview(queue.photos.source(key))
@@ -128,18 +135,19 @@ def _add_photo_routes(server: Any, queue: Queue, lock: threading.Lock) -> None:
             return photo_view(queue, queue.photos.add(content, name, in_use))
 
     @server.post("/review/upload")
-    async def upload(request: Request, name: str) -> View:
+    async def upload(request: Request, name: str, afterwards: BackgroundTasks) -> View:
         content = bytearray()
         async for chunk in request.stream():
             content += chunk
             if len(content) > MAX_UPLOAD_BYTES:
                 raise ValueError(f"{name}: larger than the limit of {MAX_UPLOAD_BYTES // 2**20} MB")
+        afterwards.add_task(load_early)  # while the user types a question
         return await run_in_threadpool(add_photo, bytes(content), name)
 
 
-def _add_model_routes(server: Any, queue: Queue, lock: threading.Lock, model: Callable[[], Any]) -> None:
-    model_lock = threading.Lock()  # so that two first questions load one model
-
+def _add_model_routes(
+    server: Any, queue: Queue, lock: threading.Lock, model: Callable[[], Any], model_lock: threading.Lock
+) -> None:
     @server.post("/review/ask")
     def ask(asked: Question) -> View:
         """A question that the photo has already keeps its record, and the model's answer is only told."""
