@@ -20,6 +20,7 @@ def pytest_configure(config):
     # Before huggingface_hub is imported and reads it: tests empty these caches, and must not reach the user's own.
     folder = tempfile.TemporaryDirectory(prefix="evqa-tests-")
     os.environ["HF_ASSETS_CACHE"] = folder.name
+    os.environ["ACCELERATE_MIXED_PRECISION"] = "no"  # so that runs agree closely on a processor with bfloat16 too
     config.add_cleanup(folder.cleanup)
 
 

@@ -55,6 +55,10 @@ def check_folder(out: Path, resume: bool) -> None:
         raise FileExistsError(f"{out}: {'holds a run' if is_run else 'is not empty'}; {remedy}")
 
 
+def saved_epochs(out: Path) -> float | None:
+    return _read_json(out / RUN)["settings"]["epochs"] if (out / RUN).exists() else None
+
+
 def saved_run(out: Path, run: dict[str, Any], has_urls: bool) -> dict[str, Any] | None:
     """The record of the run in `out`, if it has got anywhere. It is refused if it was something other than `run`."""
     if not (out / RUN).exists():

@@ -11,7 +11,7 @@ from processing.tagger_evqa import shipped_tagger
 
 from .data import Example
 
-MOST_PHOTOS, MOST_REPLIES, MOST_A_PHOTO = 48, 144, 6
+MOST_PHOTOS, MOST_REPLIES, MOST_A_PHOTO = 48, 160, 8
 SCENE_QUESTIONS = (
     "What is happening?",
     "What is in the photo?",
@@ -21,6 +21,21 @@ SCENE_QUESTIONS = (
     "Is it daytime?",
     "Could this be a city?",
 )
+# These have no plain answer in most photos, and it is there that a model first falls back on what it was just taught.
+OPEN_QUESTIONS = (
+    "What will happen next?",
+    "Why was this photo taken?",
+    "What is the weather like?",
+    "What is in the background?",
+    "Which way is the light coming from?",
+    "What kind of place is this?",
+    "Should one be careful here?",
+    "What is the ground made of?",
+    "What time of year is it?",
+    "Who would like this?",
+    "Might it be noisy here?",
+    "What is being used?",
+)
 THING_QUESTIONS = (
     "Is there a {}?",
     "Can you see a {} in this photo?",
@@ -28,9 +43,10 @@ THING_QUESTIONS = (
     "What color is the {}?",
     "Where is the {}?",
     "What is next to the {}?",
+    "What is the {} for?",
     "Is the {} on the left or the right?",
-    "How many {}s are there?",
 )
+COUNT_QUESTIONS = ("How many {} are there?", "How many {} can be seen?")
 COMMON_THINGS = ("person", "dog", "car", "chair", "table", "tree", "window", "bottle", "sign", "bag", "cup", "cat")
 
 Reply = Callable[[Sequence[Record]], list[Record]]  # the same records, with the starting model's answers and rationales
@@ -42,13 +58,11 @@ def general_replies(records: Sequence[Record], reply: Reply, seed: int) -> list[
     photos = list(dict.fromkeys(record.image for record in records if record.image))
     photos = generator.sample(photos, min(len(photos), MOST_PHOTOS))
     scenes = reply([Record("replay", generator.choice(SCENE_QUESTIONS), photo) for photo in photos])
-    asked = []
+    asked, each = [], min(MOST_A_PHOTO, MOST_REPLIES // len(photos))
     for scene in scenes:
         sentence = next(iter(scene.rationales), "")
-        named = [one.text for one in shipped_tagger().propose([sentence])[0] if not one.is_plural and len(one.text) > 3]
-        for wording in generator.sample(THING_QUESTIONS, min(MOST_A_PHOTO, MOST_REPLIES // len(photos)) - 1):
-            thing = generator.choice(named if named and generator.random() < 0.55 else COMMON_THINGS)
-            asked.append(Record("replay", wording.format(thing), scene.image))
+        questions = generator.sample(_further_questions(sentence, generator), each - 1)
+        asked += [Record("replay", question, scene.image) for question in questions]
     # The check's question too, of a rationale and of another photo's.
     sentences = [text for scene in scenes for text in scene.rationales]
     checks = [
@@ -61,6 +75,20 @@ def general_replies(records: Sequence[Record], reply: Reply, seed: int) -> list[
     taught = {" ".join(record.question.lower().split()) for record in records}
     replies = scenes + reply(asked) + [replace(record, rationales=[]) for record in reply(checks)]
     return [record for record in replies if record.answers and record.question.lower() not in taught]
+
+
+def _further_questions(sentence: str, generator: random.Random) -> list[str]:
+    """As many as `MOST_A_PHOTO`, about a photo of which the model said `sentence`."""
+    phrases = [one for one in shipped_tagger().propose([sentence])[0] if len(one.text) > 3]
+    named = [one.text for one in phrases if not one.is_plural]
+    counted = ["people", *(one.text if one.is_plural else f"{one.text}s" for one in phrases)]
+    questions = generator.sample(OPEN_QUESTIONS, 2)
+    questions += [wording.format(generator.choice(counted)) for wording in COUNT_QUESTIONS]
+    for wording in generator.sample(THING_QUESTIONS, MOST_A_PHOTO - len(questions)):
+        questions.append(
+            wording.format(generator.choice(named if named and generator.random() < 0.55 else COMMON_THINGS))
+        )
+    return questions
 
 
 def with_replay(

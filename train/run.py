@@ -3,16 +3,19 @@
 import contextlib
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from accelerate import Accelerator
+from accelerate.state import is_initialized
 from peft import PeftModel
 
-from modeling_evqa import EvqaProcessor
+from modeling_evqa import EvqaProcessor, fast
 from modeling_evqa.adapters import adapter_weights, load_adapter_weights
 from modeling_evqa.manifest import Manifest
 from processing.atomic import exclusive
@@ -53,7 +56,8 @@ def train(
         records, validation = data.split_by_photo(records, photos, settings.validation_fraction, settings.seed)
     if not any(_can_teach(record, settings) for record in records):
         raise ValueError("no training record has what this run learns from")
-    settings = settings.sized_for(len(records))
+    epochs = settings.epochs or checkpoints.saved_epochs(out)  # a run goes on as it began, whatever the default is now
+    settings = replace(settings, epochs=epochs).sized_for(len(records))
     start = starting_point(settings, records)
     run: dict[str, Any] = {
         "settings": settings.without_paths(),
@@ -119,12 +123,19 @@ def train(
 
 
 def _accelerator(settings: TrainSettings, out: Path) -> Accelerator:
-    has_bf16 = torch.cuda.is_available() and torch.cuda.is_bf16_supported(False)
     return Accelerator(
-        mixed_precision=settings.mixed_precision or ("bf16" if has_bf16 else "no"),
+        mixed_precision=settings.mixed_precision or _fastest_precision(),
         log_with=settings.log_with.split(",") if settings.log_with else None,
         project_dir=str(out),
     )
+
+
+def _fastest_precision() -> str | None:
+    """None leaves it as `accelerate launch`, or an earlier `Accelerator` of this process, has set it."""
+    if torch.cuda.is_available():
+        return "bf16" if torch.cuda.is_bf16_supported(False) else "no"
+    is_set = "ACCELERATE_MIXED_PRECISION" in os.environ or is_initialized()
+    return "bf16" if fast.has_bfloat16() and not is_set else None
 
 
 def _can_teach(record: Record, settings: TrainSettings) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 RECIPES = Path(__file__).parent / "recipes"
 SMALL_DATA_SET = 200  # records
+FEWEST_SEEN = 200  # records, over all epochs: with fewer, a model learns the new words but not when to use them
 
 
 def _setting(default: Any, kind: type, meaning: str, *, within: Any = None, choices: Any = None) -> Any:
@@ -31,7 +32,7 @@ class TrainSettings:
     use_findings: bool | None = _setting(None, bool, "the grounder's findings on a question go into its prompt")
     ground_on: str | None = _setting(None, str, "the sentence to ground", choices=("rationale", "question"))
     allow_missing_photos: bool = _setting(False, bool, "train records whose photo is absent on their text")
-    epochs: float | None = _setting(None, float, "passes (default: 5 on small data, else 3)", within=POSITIVE)
+    epochs: float | None = _setting(None, float, "passes (default: 5 to 10 on small data, else 3)", within=POSITIVE)
     max_steps: int | None = _setting(None, int, "train for this many steps, in place of epochs", within=POSITIVE)
     batch_size: int | None = _setting(
         None, int, "records a step, over all processes (default: 4 on small data, else 16)", within=POSITIVE
@@ -54,7 +55,9 @@ class TrainSettings:
     rationale_length_penalty: float | None = _setting(None, float, "more favours its longer beams", within=(0, 4))
     box_threshold: float | None = _setting(None, float, "the trained model's lowest box score", within=(0, 1))
     validation_fraction: float = _setting(0.1, float, "the share of photos held out, or 0 for none", within=FRACTION)
-    mixed_precision: str | None = _setting(None, str, "default: bf16 on CUDA, else no", choices=("no", "bf16", "fp16"))
+    mixed_precision: str | None = _setting(
+        None, str, "default: bf16 where it is native", choices=("no", "bf16", "fp16")
+    )
     activation_checkpointing: bool = _setting(False, bool, "compute the decoder's layers twice, to save memory")
     quantization: str | None = _setting(None, str, "QLoRA: quantise the frozen decoder", choices=("4bit", "8bit"))
     seed: int = _setting(0, int, "seeds the order, the validation slice and new weights", within=(0, 2**31))
@@ -89,7 +92,8 @@ class TrainSettings:
 
     def sized_for(self, records: int) -> "TrainSettings":
         is_small = records < SMALL_DATA_SET
-        epochs, batch_size = self.epochs or (5 if is_small else 3), self.batch_size or (4 if is_small else 16)
+        epochs = self.epochs or (min(max(FEWEST_SEEN // records, 5), 10) if is_small else 3)
+        batch_size = self.batch_size or (4 if is_small else 16)
         steps = self.max_steps or math.ceil(epochs * math.ceil(records / batch_size))
         return replace(self, epochs=epochs, batch_size=batch_size, max_steps=steps)
 

@@ -9,7 +9,7 @@ from modeling_evqa import load_model, load_pipeline, loading
 from modeling_evqa.adapters import WEIGHTS, attach_adapter
 from modeling_evqa.loading import load_bases
 from modeling_evqa.manifest import Manifest
-from train.settings import recipe_names
+from train.settings import TrainSettings, recipe_names
 
 NOT_TRAINED = ("cross_projection", "load_with_evqa")
 
@@ -101,6 +101,25 @@ def test_mixed_precision(squares, bare, tmp_path, fresh_python):
     flags = ["train", str(squares), "--out", "out", *bare(), "--mixed-precision", "bf16", "--max-steps", "2"]
     assert fresh_python(f"from evqa_cli.main import main; print(main({flags}))", with_package=True) == 0
     assert history(tmp_path / "out")[-1]["loss"] > 0
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU has its own default")
+def test_a_processor_with_bfloat16_trains_in_it(squares, bare, fresh_python):
+    flags = ["train", str(squares), "--out", "out", *bare(), "--max-steps", "2"]
+    code = f"""
+import json, os
+from accelerate.state import AcceleratorState
+from evqa_cli.main import main
+from modeling_evqa import fast
+del os.environ["ACCELERATE_MIXED_PRECISION"]
+fast.has_bfloat16 = lambda: True
+print(json.dumps([main({flags}), AcceleratorState().mixed_precision]))
+"""
+    assert fresh_python(code, with_package=True) == [0, "bf16"]
+
+
+def test_few_records_get_more_epochs():
+    assert [TrainSettings().sized_for(records).epochs for records in (5, 25, 50, 200)] == [10, 8, 5, 3]
 
 
 def test_enough_validation_records_calibrate(train, squares, tmp_path):
