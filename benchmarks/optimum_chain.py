@@ -1,33 +1,35 @@
 """The chain with optimum-intel's SmolVLM, for speed.py's --optimum-python: it answers one line of JSON at a time.
 
-It needs its own environment: pip install "optimum-intel[openvino]" "transformers<5" torchvision
+It needs its own environment: pip install "optimum-intel[openvino]" "transformers<5"
 """
 
 import json
-import runpy
 import sys
 from typing import Any
 
+import torch
+from chain import VLM, Chain
 from PIL import Image
 
 sys.modules["openvino_telemetry"] = None  # or OpenVINO reports its use
 
 from optimum.intel import OVModelForVisualCausalLM  # noqa: E402
 
-peer = runpy.run_path(sys.argv[1])
-chain = peer["Chain"](dtype=sys.argv[2])
-chain.reader = OVModelForVisualCausalLM.from_pretrained(peer["READER"], export=True)
-chain.stock = True  # passes pixels in every turn, as this reader needs; the processor still makes one tile
-encode, seen = chain.reader.get_vision_embeddings, []
+
+class OptimumChain(Chain):
+    def load_vlm(self) -> Any:
+        vlm = OVModelForVisualCausalLM.from_pretrained(VLM, export=True)
+        self.run_tower = vlm.get_vision_embeddings
+        return vlm
+
+    def encode(self, pixel_values: torch.Tensor) -> dict[str, Any]:
+        """Its `generate` takes only pixels, so the tower is replaced by what it gave for these."""
+        features = self.run_tower(pixel_values, input_ids=None)
+        self.vlm.get_vision_embeddings = lambda _, input_ids, **__: features if input_ids.shape[1] > 1 else None
+        return {"pixel_values": pixel_values}
 
 
-def encode_once(pixel_values: Any, input_ids: Any, **options: Any) -> Any:
-    seen[:] = seen or [encode(pixel_values, input_ids, **options)]
-    return seen[0] if input_ids.shape[1] > 1 else None
-
-
-chain.reader.get_vision_embeddings = encode_once
+chain = OptimumChain()
 for line in sys.stdin:
-    seen.clear()
-    image, question = json.loads(line)
-    print("result", json.dumps(chain([Image.open(image).convert("RGB")], [question])), flush=True)
+    photo, question = json.loads(line)
+    print("result", json.dumps(chain([Image.open(photo).convert("RGB")], [question])), flush=True)

@@ -58,6 +58,16 @@ class Benchmark:
     def coco_probes(self) -> list[Row]:
         return coco_probes(self.data)
 
+    @cached_property
+    def claim_rows(self) -> list[Row]:
+        """A true caption, then its false twin, and so on."""
+        pairs = [(photo, row) for photo, rows in self.data.by_photo("claims/dev.jsonl").items() for row in rows]
+        return [
+            {"id": f"{photo.stem} {row[kind]}", "image": photo, "sentence": row[kind]}
+            for photo, row in pairs
+            for kind in ("true", "false")
+        ]
+
     def probes(self) -> None:
         print_probes("evqa", self.coco_probes, self.ours.answers("probes", self.coco_probes))
         print_probes("In new wordings", self.coco_probes, self.ours.answers("reworded", reworded(self.coco_probes)))
@@ -133,22 +143,35 @@ class Benchmark:
         )
 
     def claims(self) -> None:
-        pairs = [(photo, row) for photo, rows in self.data.by_photo("claims/dev.jsonl").items() for row in rows]
-        rows = [
-            {"id": f"{photo.stem} {row[kind]}", "image": photo, "sentence": row[kind]}
-            for photo, row in pairs
-            for kind in ("true", "false")
-        ]
-        distinct = list({row["id"]: row for row in rows}.values())
         for system, names in ((self.ours, ("support", "agreement", "weakest")), (self.bare, ("agreement",))):
-            checks = {one["id"]: one for one in system.checks("claims", distinct)}
+            checks = system.checks("claims", self.claim_rows)
             for name in names:
-                true, false = np.array([checks[row["id"]][name] for row in rows]).reshape(-1, 2).T
+                true, false = np.array([one[name] for one in checks]).reshape(-1, 2).T
                 even = 0.5 if name == "support" else 0
                 judged = ((true >= even) * 1.0 + (false < even)) / 2
                 print(f"{system.name}, {name}: pairs {share(true > false)}; single sentences {share(judged)}")
-            flagged = np.array([bool(checks[row["id"]]["unsupported"]) for row in rows]).reshape(-1, 2).T
+            flagged = np.array([bool(one["unsupported"]) for one in checks]).reshape(-1, 2).T
             print(f"{system.name}, flagged: true {share(flagged[0])}; false {share(flagged[1])}")
+
+    def float32(self) -> None:
+        """The fast path's figures less those of plain torch, on the same records."""
+        records, outcomes = self.records("grounded"), []
+        for system in (self.ours, System("float32", self.out, self.ours.model, dtype="float32")):
+            probes = zip(self.coco_probes, system.answers("probes", self.coco_probes), strict=True)
+            answers = zip(records, system.answers("grounded", self.rows("grounded")), strict=True)
+            support = np.array([one["support"] for one in system.checks("claims", self.claim_rows)])
+            outcomes.append(
+                {
+                    "The probes": [is_right(probe, one["answer"]) for probe, one in probes],
+                    "Accuracy on grounded": [answer_accuracy(record, one["answer"]) for record, one in answers],
+                    "Claims ranked rightly": support[::2] > support[1::2],
+                    "Claims judged rightly": (support >= 0.5) == (np.arange(len(support)) % 2 == 0),
+                    "Support": support,
+                }
+            )
+        for name, fast in outcomes[0].items():
+            differences = np.array(fast, dtype=float) - np.array(outcomes[1][name], dtype=float)
+            print(f"{name}: {share(differences)}; mean size {100 * np.abs(differences).mean():.1f}")
 
     def calibration(self) -> None:
         """Fit on one half of the photos and report on the other. The fit is what `config.calibration` should hold."""
@@ -195,7 +218,7 @@ def print_probes(title: str, probes: list[Row], results: list[Row]) -> None:
 
 if __name__ == "__main__":
     parts = ["probes", "accuracy", "inventions", "claims", "calibration", "outside_coco", "probe_baselines"]
-    parts += ["vts", "larger_backbone"]
+    parts += ["vts", "larger_backbone", "float32"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)

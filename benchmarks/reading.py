@@ -1,6 +1,6 @@
 """python -m benchmarks.reading DATA OUT: a blind reading of 100 results beside the untrained backbone's.
 
-The first run writes OUT/reading/items.jsonl, in which the two systems are shuffled, and the photos on numbered sheets.
+The first run writes OUT/reading/items.jsonl, in which the systems are shuffled, and the photos on numbered sheets.
 A judge then writes OUT/reading/labels.jsonl, with a line such as {"item": "7a", "true": true, "supports": false} for
 each reply, and the second run counts them.
 """
@@ -9,11 +9,12 @@ import argparse
 import json
 import random
 from pathlib import Path
+from string import ascii_lowercase
 
 from PIL import Image, ImageDraw, ImageOps
 
 from .quality import Benchmark
-from .systems import share
+from .systems import System, share
 
 SAMPLE = {"vqa-x": 50, "a-okvqa": 25, "grounded": 25}
 CELL = 640  # pixels; a sheet has four
@@ -26,19 +27,20 @@ def write_sheets(photos: list[str], folder: Path) -> None:
             left, top = place % 2 * CELL, place // 2 * CELL
             sheet.paste(ImageOps.contain(Image.open(photo), (CELL - 8, CELL - 36)), (left, top + 32))
             ImageDraw.Draw(sheet).text((left + 4, top), str(first + place), "black", font_size=28)
-        sheet.save(folder / f"sheet-{first:02d}.jpg", quality=90)
+        sheet.save(folder / f"sheet-{first:02d}.png")
 
 
-def main(data: Path, out: Path) -> None:
-    benchmark, generator, folder = Benchmark(data, out, None), random.Random(0), out / "reading"
+def main(data: Path, out: Path, also: list[str]) -> None:
+    benchmark, folder, shuffler = Benchmark(data, out, None), out / "reading", random.Random(1)
     folder.mkdir(parents=True, exist_ok=True)
+    systems = [benchmark.ours, benchmark.bare, *(System(Path(model).name, out, model) for model in also)]
     items, photos, replies = [], [], {}
     for name, count in SAMPLE.items():
-        rows = generator.sample(benchmark.rows(name), count)
-        results = {system.name: system.results(name, rows) for system in (benchmark.ours, benchmark.bare)}
+        rows = random.Random(0).sample(benchmark.rows(name), count)
+        results = {system.name: system.results(name, rows) for system in systems}
         for index, row in enumerate(rows):
             item = {"photo": len(photos), "question": row["question"]}
-            for letter, system in zip("ab", generator.sample(list(results), 2), strict=True):
+            for letter, system in zip(ascii_lowercase, shuffler.sample(list(results), len(results)), strict=False):
                 result = results[system][index]
                 item[letter] = {"answer": result["answer"], "rationale": result["rationale"].lower().rstrip(".")}
                 replies[f"{len(photos)}{letter}"] = system, bool(result["unsupported"])
@@ -49,7 +51,7 @@ def main(data: Path, out: Path) -> None:
     if not (folder / "labels.jsonl").exists():
         return
     labels = [json.loads(line) for line in (folder / "labels.jsonl").read_text(encoding="utf-8").splitlines()]
-    for system in (benchmark.ours.name, benchmark.bare.name):
+    for system in results:
         own = [(label, replies[label["item"]][1]) for label in labels if replies[label["item"]][0] == system]
         print(f"{system}: true {share([label['true'] for label, _ in own])}")
         print(f"  true and supporting {share([label['true'] and label['supports'] for label, _ in own])}")
@@ -63,4 +65,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--also", nargs="+", default=[], metavar="MODEL", help="further models to judge")
     main(**vars(parser.parse_args()))

@@ -101,7 +101,8 @@ class System:
         with self.file(name).open("a+", encoding="utf-8") as stream:
             stream.seek(0)
             done = {result["id"]: result for result in map(json.loads, stream)}
-            left = sorted((row for row in rows if row["id"] not in done), key=lambda row: str(row["image"]))
+            new = {row["id"]: row for row in rows if row["id"] not in done}
+            left = sorted(new.values(), key=lambda row: str(row["image"]))
             for first in tqdm(range(0, len(left), ROWS_AT_ONCE), desc=self.file(name).stem, delay=5, mininterval=30):
                 some = left[first : first + ROWS_AT_ONCE]
                 for row, result in zip(some, run(some), strict=True):
