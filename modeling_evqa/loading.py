@@ -276,11 +276,11 @@ def _load_compiled(folder: Path, hub: dict[str, Any]) -> Loaded:
     built = cached_build("models", f"{model_digest(folder)} {fast.build_key()}", build)
     parts = fast.Build(built)
     with ThreadPoolExecutor(1) as beside:
-        prepared = beside.submit(parts.prepare)
+        compiled = beside.submit(parts.compile)
         model, processor = load_model(built / "merged" if (built / "merged").exists() else folder)
-        prepared.result()
+        model.runtime = fast.Runtime(model, parts)
+        compiled.result()
     model.read_companions(None if is_plain(folder) else folder / CARD, None)
-    model.runtime = fast.Runtime(model, parts)
     return model, processor
 
 

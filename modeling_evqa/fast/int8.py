@@ -1,7 +1,6 @@
 """Towers with int8 matrix products, run by torch. Without bfloat16 these are faster than OpenVINO's."""
 
 import copy
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -17,10 +16,8 @@ from transformers.activations import GELUTanh
 from ..modeling_evqa import EvqaModel
 
 LARGEST_WEIGHT = 63  # seven bits, since AVX2 adds pairs of products in sixteen
+LARGEST_INPUT, INPUT_ZERO = 127, 128  # the kernel takes unsigned bytes
 LAYER_TENSORS = ("integers", "scales", "smoothing", "bias")
-
-# Nothing else packs weights for these kernels. Layers are made on another thread, where `catch_warnings` is unsafe.
-warnings.filterwarnings("ignore", message=".*quantized tensor creation", module=__name__)
 
 
 def takes_int8_towers(model: EvqaModel) -> bool:
@@ -29,7 +26,7 @@ def takes_int8_towers(model: EvqaModel) -> bool:
 
 
 def prefers_int8() -> bool:
-    return not has_bfloat16() and torch.backends.quantized.engine in ("x86", "fbgemm")
+    return not has_bfloat16() and torch.backends.mkldnn.is_available()
 
 
 def has_bfloat16() -> bool:
@@ -77,17 +74,20 @@ class Int8Linear(nn.Module):
         self, integers: torch.Tensor, scales: torch.Tensor, smoothing: torch.Tensor, bias: torch.Tensor
     ) -> None:
         super().__init__()
-        zero_points = torch.zeros(len(scales), dtype=torch.long)
-        weight = torch._make_per_channel_quantized_tensor(integers, scales.double(), zero_points, 0)
-        self.packed = torch.ops.quantized.linear_prepack(weight, None)
+        self.packed = torch.ops.onednn.qlinear_prepack(integers, None)
+        self.scales, self.zero_points = scales / LARGEST_INPUT, torch.zeros(len(scales), dtype=torch.long)
+        self.offsets = -INPUT_ZERO * integers.sum(1, dtype=torch.int32) * self.scales  # takes that zero out again
         self.shrinking, self.bias = 1 / smoothing, bias.clone()  # a copy, so that the file can be let go
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         inputs = inputs * self.shrinking
         # The kernel has one scale for all tokens, so each is first brought to the same range.
         peaks = torch.maximum(inputs.amax(-1, keepdim=True), -inputs.amin(-1, keepdim=True)).clamp_(min=1e-6)
-        products = torch.ops.quantized.linear_dynamic(inputs.div_(peaks), self.packed, False)
-        return torch.addcmul(self.bias, products, peaks, out=products)
+        inputs.mul_(LARGEST_INPUT / peaks).add_(INPUT_ZERO + 0.5)
+        integers = inputs.to(torch.int16).to(torch.uint8)  # torch's direct cast takes three times as long
+        weights = self.packed, self.scales, self.zero_points, self.offsets
+        products = torch.ops.onednn.qlinear_pointwise(integers, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], "")
+        return products.mul_(peaks).add_(self.bias)
 
 
 def read_layers(file: Path) -> dict[str, Int8Linear]:

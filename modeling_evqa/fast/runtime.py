@@ -1,6 +1,5 @@
 """Converted parts, each standing in for its modules only while their weights are the ones converted."""
 
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..prefixes_evqa import LISTED, Prefix, Tensors
 from .conversion import PARTS, part_modules
 from .decoder import CompiledDecoder
 from .graphs import Graph
-from .int8 import Int8Linear, read_layers, with_layers
+from .int8 import read_layers, with_layers
 
 # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
 DECODER_OPTIONS = {
@@ -24,7 +23,7 @@ DECODER_OPTIONS = {
 
 
 class Build:
-    """The files that `convert` wrote. Each part is a graph or a set of int8 layers, made ready when first needed."""
+    """The files that `convert` wrote. Each part is a graph or a set of int8 layers."""
 
     def __init__(self, folder: Path) -> None:
         self.graphs = {
@@ -34,13 +33,9 @@ class Build:
         }
         self.int8_files = {name: file for name in PARTS if (file := folder / f"{name}.safetensors").exists()}
 
-    @cached_property
-    def int8_layers(self) -> dict[str, dict[str, Int8Linear]]:
-        return {name: read_layers(file) for name, file in self.int8_files.items()}
-
-    def prepare(self) -> None:
-        """Make every part ready now. It needs no model, and leaves Python free, so it can run while one loads."""
-        _ = self.int8_layers, [graph.request for graph in self.graphs.values()]
+    def compile(self) -> list[Any]:
+        """Now, and not when first needed. It needs no model and leaves Python free, so it can run while one loads."""
+        return [graph.request for graph in self.graphs.values()]
 
 
 class Runtime:
@@ -48,8 +43,8 @@ class Runtime:
         self.graphs, self.connector = build.graphs, getattr(model.vlm.base_model, "connector", None)
         self.states = {name: _state(model, name) for name in [*build.graphs, *build.int8_files]}
         self.int8 = {
-            name: with_layers(model.vlm.get_encoder("image") if name == "image" else model.detector, layers)
-            for name, layers in build.int8_layers.items()
+            name: with_layers(model.vlm.get_encoder("image") if name == "image" else model.detector, read_layers(file))
+            for name, file in build.int8_files.items()
         }
         self.parts: dict[str, Any] = {"image": self._encode_image, "regions": self._encode_regions}
         if "decoder" in self.graphs:
