@@ -2,8 +2,10 @@
 
 import copy
 import json
+import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -78,6 +80,9 @@ class SavedModel(PreTrainedModel):
         folder = Path(save_directory)
         # Not by its own `save_pretrained`, which refuses a length penalty where the beams are set in the config.
         self.generation_config.to_json_file(folder / GENERATION_CONFIG_NAME)
+        for file in folder.glob("model*.safetensors"):  # safetensors writes for the owner alone, whatever the umask
+            with suppress(PermissionError):  # some file systems have no modes
+                shutil.copymode(folder / GENERATION_CONFIG_NAME, file)
         if self.model_card and not (folder / CARD).exists():
             (folder / CARD).write_text(self.model_card, encoding="utf-8")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from tokenizers import Encoding, Tokenizer
 from torch import nn
 
@@ -68,7 +68,7 @@ class PhraseTagger(nn.Module):
     def save_pretrained(self, folder: str | Path) -> None:
         Path(folder).mkdir(parents=True, exist_ok=True)
         weights, tokenizer = (Path(folder, name) for name in TAGGER_FILES)
-        save_file({name: tensor.half() for name, tensor in self.state_dict().items()}, weights)
+        weights.write_bytes(save({name: tensor.half() for name, tensor in self.state_dict().items()}))
         self.tokenizer.save(str(tokenizer), pretty=False)
 
     @classmethod

@@ -68,6 +68,12 @@ def test_an_export_is_half_the_size_and_runs_in_float32(evqa, build, photo, tmp_
     assert 0 < (logits - expected).norm() / expected.norm() < 0.005
 
 
+def test_saved_weights_are_as_readable_as_the_other_files(checkpoint):
+    assert {file.stat().st_mode for file in checkpoint.rglob("*.safetensors")} == {
+        (checkpoint / "config.json").stat().st_mode
+    }
+
+
 def test_the_auto_classes(checkpoint, photo):
     assert isinstance(transformers.AutoModel.from_pretrained(checkpoint), EvqaModel)
     processor = transformers.AutoProcessor.from_pretrained(checkpoint)
