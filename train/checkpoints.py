@@ -31,6 +31,12 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)  # one entry a step
     validation: list[dict[str, float]] = field(default_factory=list)
     scaler: dict[str, Any] | None = None  # float16's loss scale
+    keeps_best: bool = True  # or else the last weights
+
+    @property
+    def kept(self) -> dict[str, float] | None:
+        """The validation of the weights that the run keeps."""
+        return self.best if self.keeps_best else next(reversed(self.validation), None)
 
     @property
     def best(self) -> dict[str, float] | None:

@@ -24,6 +24,7 @@ from .sharding import is_sharded, prepare_for_sharding
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
 MOST_STEPS_BETWEEN_VALIDATIONS = 2_000
+FEWEST_TO_CHOOSE_BY = 20  # validation records; on fewer, a model that always gives one answer often does best
 WARMUP_FRACTION = 0.05
 MAX_GRADIENT_NORM = 1.0
 
@@ -63,9 +64,10 @@ class Loop:
             accelerator.scaler.load_state_dict(self.progress.scaler)
 
     def run(self, batches: Iterator[list[Example]], validation: Sequence[Example], epoch: int) -> Tensors:
-        """Train to the last step. Returns the best validated weights, or else the last. `epoch` is in steps."""
+        """Train to the last step, and return the weights of `progress.kept`, or else the last. `epoch` is in steps."""
         accelerator, progress = self.accelerator, self.progress
         accelerator.wait_for_everyone()
+        progress.keeps_best = len(validation) >= FEWEST_TO_CHOOSE_BY
         saved_at = time.monotonic()
         with tqdm(total=self.steps, initial=progress.step, unit="step", disable=not accelerator.is_main_process) as bar:
             for batch in islice(batches, progress.step, self.steps):
@@ -81,7 +83,7 @@ class Loop:
                 if self._is_checkpoint_due(progress.step, saved_at):
                     self._save_checkpoint()
                     saved_at = time.monotonic()
-        return self.best or self._trained_weights()
+        return (progress.keeps_best and self.best) or self._trained_weights()
 
     def close(self) -> None:
         """Before the process group ends. Left as the group's last owner, DDP's wrapper can deadlock as it goes."""

@@ -77,7 +77,7 @@ def model_card(config: Any, manifest: Manifest, run: dict[str, Any], progress: P
         tags=["evqa", "explainable-vqa"],
     )
     settings = {name: value for name, value in run["settings"].items() if name not in ("model", "backbones")}
-    best = progress.best or {}
+    kept = progress.kept or {}
     return CARD.read_text(encoding="utf-8").format(
         metadata=metadata.to_yaml(),
         variant="Ours-C (no boxes)" if config.grounder_config is None else "Ours-E",
@@ -87,7 +87,7 @@ def model_card(config: Any, manifest: Manifest, run: dict[str, Any], progress: P
         ),
         data=_table(run["data"]),
         settings=_table(settings),
-        validation=_table({name: round(value, 4) for name, value in best.items()} or {"validation": "none"}),
+        validation=_table({name: round(value, 4) for name, value in kept.items()} or {"validation": "none"}),
         calibration="calibrated" if config.calibration else "**not calibrated**: it is the answer's raw probability",
     )
 

@@ -38,7 +38,6 @@ OPEN_QUESTIONS = (
 )
 THING_QUESTIONS = (
     "Is there a {}?",
-    "Can you see a {} in this photo?",
     "Can the {} be seen clearly?",
     "What color is the {}?",
     "Where is the {}?",
@@ -46,6 +45,7 @@ THING_QUESTIONS = (
     "What is the {} for?",
     "Is the {} on the left or the right?",
 )
+PRESENCE_QUESTIONS = ("Is there a {} here?", "Can you see a {} in this photo?")
 COUNT_QUESTIONS = ("How many {} are there?", "How many {} can be seen?")
 COMMON_THINGS = ("person", "dog", "car", "chair", "table", "tree", "window", "bottle", "sign", "bag", "cup", "cat")
 
@@ -83,7 +83,9 @@ def _further_questions(sentence: str, generator: random.Random) -> list[str]:
     named = [one.text for one in phrases if not one.is_plural]
     counted = ["people", *(one.text if one.is_plural else f"{one.text}s" for one in phrases)]
     questions = generator.sample(OPEN_QUESTIONS, 2)
-    questions += [wording.format(generator.choice(counted)) for wording in COUNT_QUESTIONS]
+    questions.append(generator.choice(COUNT_QUESTIONS).format(generator.choice(counted)))
+    # Most of these get "no", without which the model drifts towards "yes".
+    questions += [wording.format(generator.choice(COMMON_THINGS)) for wording in PRESENCE_QUESTIONS]
     for wording in generator.sample(THING_QUESTIONS, MOST_A_PHOTO - len(questions)):
         questions.append(
             wording.format(generator.choice(named if named and generator.random() < 0.55 else COMMON_THINGS))

@@ -116,8 +116,8 @@ def train(
                 weights = _finish(model, weights, start.manifest, collate, held_out, settings, out)
             write_outputs(out, model, weights, processor, start.manifest, run, loop.progress)
         accelerator.end_training()
-    if best := loop.progress.best:
-        log(f"Kept step {best['step']}, with validation loss {best['loss']:.3f}.")
+    if kept := loop.progress.kept:
+        log(f"Kept step {kept['step']}, with validation loss {kept['loss']:.3f}.")
     if model.config.calibration is None:
         log(f"Scores are not calibrated: that takes {MIN_RECORDS} answered validation records.")
 

@@ -118,6 +118,14 @@ print(json.dumps([main({flags}), AcceleratorState().mixed_precision]))
     assert fresh_python(code, with_package=True) == [0, "bf16"]
 
 
+def test_a_handful_of_validation_records_does_not_choose_the_weights(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("train.checkpoints.Progress.best", property(lambda progress: progress.validation[0]))
+    assert "Kept step 6," in train(tmp_path / "few", "--epochs", 2)
+    monkeypatch.setattr("train.loop.FEWEST_TO_CHOOSE_BY", 1)
+    assert "Kept step 3," in train(tmp_path / "enough", "--epochs", 2)
+    assert (tmp_path / "few" / WEIGHTS).read_bytes() != (tmp_path / "enough" / WEIGHTS).read_bytes()
+
+
 def test_few_records_get_more_epochs():
     assert [TrainSettings().sized_for(records).epochs for records in (5, 25, 50, 200)] == [10, 8, 5, 3]
 
