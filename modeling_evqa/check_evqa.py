@@ -38,12 +38,14 @@ class Check:
         sightings: The grounder's, one for each phrase of the sentence.
         agreement: The model's log-odds of "yes" against "no", asked whether the sentence is true.
         config: The model's, for `support_weights` and `support_threshold`.
+        is_disputed: Whether it was written for a given answer that the model itself rejects.
     """
 
     sentence: str
     sightings: Sequence[Any]
     agreement: float
     config: Any
+    is_disputed: bool = False
 
     @property
     def weakest(self) -> float:
@@ -64,7 +66,7 @@ class Check:
     def unsupported(self) -> list[dict[str, Any]]:
         """Those things; or the whole sentence, where its things are there and what it says of them seems false."""
         spans = [[one.phrase.start, one.phrase.end] for one in self.doubted]
-        if not spans and self.sentence and self.support < self.config.support_threshold:
+        if not spans and self.sentence and (self.is_disputed or self.support < self.config.support_threshold):
             spans = [[0, len(self.sentence)]]
         return [{"phrase": self.sentence[start:end], "span": [start, end]} for start, end in spans]
 
@@ -89,12 +91,24 @@ def agreements(model: Any, processor: Any, index: list[int], prefixes: Any, sent
 
 
 def best_supported(
-    check: Callable[[Sequence[Any], Sequence[str]], list[Check]], photos: Sequence[Any], beams: Sequence[Sequence[str]]
+    check: Callable[[Sequence[Any], Sequence[str]], list[Check]],
+    photos: Sequence[Any],
+    beams: Sequence[Sequence[str]],
+    search_again: Callable[[list[int]], Sequence[Sequence[str]]] | None = None,
 ) -> list[Check]:
-    """For each photo its likeliest sentence, or where that is in doubt, the one that the photo bears out best."""
+    """For each photo its likeliest sentence, or where that is in doubt, the one that the photo bears out best.
+
+    `search_again` gives other sentences for some rows, in place of their further `beams`.
+    """
     chosen = check(photos, [own[0] for own in beams])
     doubtful = [row for row, one in enumerate(chosen) if one.unsupported or one.support < ASSURED_SUPPORT]
-    others = [(row, text) for row in doubtful for text in dict.fromkeys(beams[row]) if text and text != beams[row][0]]
+    rivals = search_again(doubtful) if search_again and doubtful else [beams[row] for row in doubtful]
+    others = [
+        (row, text)
+        for row, own in zip(doubtful, rivals, strict=True)
+        for text in dict.fromkeys(own)
+        if text and text != beams[row][0]
+    ]
     if others:
         checked = check([photos[row] for row, _ in others], [text for _, text in others])
         for (row, _), other in zip(others, checked, strict=True):

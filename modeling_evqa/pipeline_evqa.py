@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -16,6 +17,7 @@ from .memory_evqa import FeatureMemory
 from .outputs_evqa import EvqaGeneration
 from .reliance_evqa import Box, phrase_reliance, probability_drops
 from .saving_evqa import push
+from .search_evqa import given_settings
 
 __all__ = ["EvqaPipeline"]
 
@@ -122,10 +124,19 @@ class EvqaPipeline(Pipeline):
             candidates = self.processor.encode_candidates([row["candidates"] or [] for row in rows])
             findings = self.findings(photos, questions)
             generated = self.generate(photos, questions, findings, candidates=candidates, **generate_kwargs)
-            beams = [[self.processor.decode_rationale(beam.ids) for beam in own] for own in generated.rationales]
-            checks = best_supported(self.checks, photos, beams)
+            beams = self._sentences(generated)
+
+            def search_again(some: list[int]) -> list[list[str]]:
+                asked = [[values[row] for row in some] for values in (photos, questions, findings)]
+                options = {**generate_kwargs, "num_beams": self.model.config.beams_in_doubt}
+                answers = [[generated.answer_ids[row]] for row in some]
+                return self._sentences(self.generate(*asked, candidates=answers, **options))
+
+            may_search_again = self._may_search_again(generate_kwargs)
+            checks = best_supported(self.checks, photos, beams, search_again if may_search_again else None)
             results = []
             for index, (row, check) in enumerate(zip(rows, checks, strict=True)):
+                check = replace(check, is_disputed=self._disputes(row, findings[index], generated.probabilities[index]))
                 result = self._scored_answer(row, generated, index, check) | {
                     "rationale": check.sentence,
                     "evidence": check.evidence(threshold),
@@ -142,6 +153,28 @@ class EvqaPipeline(Pipeline):
                     result["reliance"] = phrase_reliance(self, row["image"], row["question"], result)
                 results.append(result)
         return results
+
+    def _sentences(self, generated: EvqaGeneration) -> list[list[str]]:
+        return [[self.processor.decode_rationale(beam.ids) for beam in own] for own in generated.rationales]
+
+    def _may_search_again(self, generate_kwargs: Mapping[str, Any]) -> bool:
+        """Not where the user has chosen the search, nor where a classifier has answered from the first rationale."""
+        config = self.model.config
+        given = given_settings({"generation_config": self.model.generation_config}) | given_settings(generate_kwargs)
+        is_chosen = "num_beams" in given or given.get("do_sample")
+        return config.beams_in_doubt > config.rationale_beams and not is_chosen and not self.processor.answer_labels
+
+    def _disputes(self, row: Mapping[str, Any], findings: str | None, probability: float) -> bool:
+        """Whether the model is more sure than not of another answer than the given one, and so invents its reason."""
+        given = row["candidates"] or []
+        if len(given) != 1 or probability >= 0.5 or self.processor.answer_labels:
+            return False
+        if len(given[0].split()) > LONGEST_BRIEF_ANSWER:  # a sentence is checked instead
+            return False
+        own = self.generate([row["image"]], [row["question"]], [findings], explain=False)
+        return (
+            own.probabilities[0] > 0.5 and self.processor.decode_answer(own.answer_ids[0]).lower() != given[0].lower()
+        )
 
     def _scored_answer(self, row: Mapping[str, Any], generated: EvqaGeneration, index: int, check: Check) -> Result:
         choice, score = generated.choices[index], generated.scores[index]

@@ -15,6 +15,8 @@ from modeling_evqa.manifest import Manifest
 from modeling_evqa.presets import head_settings
 
 BOX_THRESHOLD = 0.2
+# Chosen on 153 VQA-X training questions that the LoRA never saw: three beams for all were no better.
+DECODING = {"rationale_beams": 1, "beams_in_doubt": 3, "rationale_length_penalty": 1.0}
 
 
 def swap_head(adapter: Path, head_file: Path, config: GrounderConfig, box_threshold: float) -> None:
@@ -36,6 +38,7 @@ def ship_adapter(run: Path) -> None:
     shutil.copy(run / "adapter_config.json", DEFAULT_MODEL)
     manifest = Manifest.read(run)
     manifest.processor.pop("answer_spellings", None)  # annotators' stray capitals, not codes to keep
+    manifest.config |= DECODING
     manifest.write(DEFAULT_MODEL)
 
 

@@ -1,4 +1,4 @@
-"""Every lesson of the shipped LoRA, by photo."""
+"""The lessons of the LoRA's first pass, by photo."""
 
 import random
 import re
@@ -59,7 +59,7 @@ class Lessons:
             lessons[photo] += self._from_coco(photo, share=1 if photo in self.photos.coco else SMALL_COPY_SHARE)
         for photo in self.photos.claims:
             rows = self._sample(self.claims[photo], 3)
-            lessons[photo] += [_check(row[kind], kind == "true") for row in rows for kind in ("true", "false")]
+            lessons[photo] += [check_lesson(row[kind], kind == "true") for row in rows for kind in ("true", "false")]
         self._add_genome(lessons)
         return {photo: list(dict.fromkeys(own)) for photo, own in lessons.items()}
 
@@ -71,17 +71,17 @@ class Lessons:
         reasons = visible_reasons(question, answer, rationales, lacking, partial(self.look, photo))
         return [Lesson(kind, question, answer, reason) for reason in reasons] or [Lesson(kind, question, answer)]
 
-    def _add_checks(self, lessons: dict[Path, list[Lesson]]) -> None:
+    def _add_checks(self, lessons: dict[Path, list[Lesson]], count: int = 150) -> None:
         """A rationale is true of its own photo. Given for the opposite answer, or naming a missing thing, it is not."""
         explained = [(photo, one) for photo, own in lessons.items() for one in own if one.rationale]
-        for photo, lesson in self._sample(explained, 150):
-            lessons[photo].append(_check(lesson.rationale, is_true=True))
+        for photo, lesson in self._sample(explained, count):
+            lessons[photo].append(check_lesson(lesson.rationale, is_true=True))
             lacking = self.together.keys() - self.boxes[photo].keys() - {"person", "orange"}
             for _, other in self._sample(explained, 60):
                 is_opposed = other.question == lesson.question and other.answer != lesson.answer
                 names_missing = any(find_words(name, other.rationale) for name in lacking)
                 if (is_opposed or names_missing) and not re.search(r"\b(no|not)\b|n't", other.rationale):
-                    lessons[photo].append(_check(other.rationale, is_true=False))
+                    lessons[photo].append(check_lesson(other.rationale, is_true=False))
                     break
 
     def _usual_but_absent(self, photo: Path) -> str:
@@ -109,7 +109,7 @@ class Lessons:
             thing = self.generator.choice([lacking[3], self.generator.choice(builder.seen)])
             is_denial = self.generator.random() < 0.7
             claim = missing(thing) if is_denial else f"{with_article(thing)} can be seen"
-            lessons.append(_check(claim, is_true=is_denial != (thing in builder.seen)))
+            lessons.append(check_lesson(claim, is_true=is_denial != (thing in builder.seen)))
         for row in self._sample(self.one_answer.get(photo, []), 2):
             reason = None if row["answer"] in ("yes", "no") else builder.caption_with(row["answer"])
             lessons.append(Lesson("vqa", row["question"], row["answer"], reason))
@@ -117,7 +117,7 @@ class Lessons:
             lessons.append(Lesson("yes-no", row["question"], row["answer"]))
         return lessons
 
-    def _add_genome(self, lessons: dict[Path, list[Lesson]]) -> None:
+    def _add_genome(self, lessons: dict[Path, list[Lesson]], builder_class: type[Builder] = Builder) -> None:
         """Things outside COCO, and people's own questions about them."""
         objects = {photo: genome_objects(row) for photo, row in self.data.genome.items()}
         said = {
@@ -129,7 +129,7 @@ class Lessons:
         )
         for photo in self.photos.genome:
             boxes = {name: [item["box"] for item in own] for name, own in objects[photo].items()}
-            builder = Builder(boxes, upright_size(photo), [], self.generator, is_exhaustive=False)
+            builder = builder_class(boxes, upright_size(photo), [], self.generator, is_exhaustive=False)
             lessons[photo] += builder.present() + builder.side()
             for build in (builder.absent, builder.false_premise, builder.false_premise):
                 if thing := absent.draw(photo, self.generator):
@@ -154,5 +154,5 @@ class Lessons:
         return by_subject
 
 
-def _check(sentence: str, is_true: bool) -> Lesson:
+def check_lesson(sentence: str, is_true: bool) -> Lesson:
     return Lesson("check", check_question(sentence), "yes" if is_true else "no")

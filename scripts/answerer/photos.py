@@ -43,6 +43,11 @@ def choose_photos(
     )
 
 
+def second_photos(data: SampleData) -> Photos:
+    """The first pass's, and more."""
+    return choose_photos(data, a_okvqa=200, coco=394, claims=170)
+
+
 def validation_questions(data: SampleData) -> dict[Path, list[dict[str, Any]]]:
     """VQA-X's, on further photos."""
     return dict(list(choose_photos(data, vqa_x=VQA_X_PHOTOS + VALIDATION_PHOTOS).vqa_x.items())[VQA_X_PHOTOS:])

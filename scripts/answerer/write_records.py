@@ -1,4 +1,4 @@
-"""python -m scripts.answerer.write_records DATA WORK: write WORK/records.jsonl, on which the shipped LoRA trains."""
+"""python -m scripts.answerer.write_records DATA WORK {first,second}: write the records of one pass of the LoRA."""
 
 import json
 import random
@@ -15,10 +15,13 @@ from scripts.sample_data import SampleData
 
 from .built import Lesson, blank_lessons
 from .lessons import Lessons
-from .photos import choose_photos
+from .photos import choose_photos, second_photos
+from .reasons import usual_reasons
+from .second_lessons import SecondLessons
 
 BACKBONE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 LONGEST_OWN_ANSWER = 4  # words
+RECORDS_WITHOUT_PHOTOS = 2_400
 
 
 def with_own_answers(bare: Any, photo: Path, lessons: list[Lesson]) -> list[Lesson]:
@@ -33,22 +36,39 @@ def with_own_answers(bare: Any, photo: Path, lessons: list[Lesson]) -> list[Less
     return answered
 
 
-def main(root: Path, work: Path) -> None:
+def as_row(lesson: Lesson, name: str, photo: Path | None = None) -> dict[str, Any]:
+    row = {"id": f"{lesson.kind} {name}", "image": photo and str(photo), "question": lesson.question}
+    row |= {"answer": lesson.answer, "rationale": lesson.rationale}
+    return {field: value for field, value in row.items() if value}
+
+
+def rows_without_photos(data: SampleData) -> list[dict[str, Any]]:
+    """They teach what counts as a reason. Training takes no loss on their answers."""
+    rows = data.json("vqa-x/train-without-photos.json").values()
+    unseen = [row for row in rows if not data.coco_photo(row["image_id"]).exists()]
+    return [as_row(lesson, str(index)) for index, lesson in enumerate(usual_reasons(unseen, RECORDS_WITHOUT_PHOTOS))]
+
+
+def main(root: Path, work: Path, name: str) -> None:
     data, bare = SampleData(root), load_pipeline(BACKBONE)  # which has the shipped grounder
-    lessons = Lessons(
-        data, choose_photos(data), lambda photo, text: bare.look([bare.processor.load_photo(photo)], [text])[0]
-    )
+
+    def look(photo: Path, text: str) -> Any:
+        return bare.look([bare.processor.load_photo(photo)], [text])[0]
+
+    is_first = name == "first"
+    lessons = Lessons(data, choose_photos(data), look) if is_first else SecondLessons(data, second_photos(data), look)
     by_photo, generator = lessons.by_photo(), random.Random(0)
-    by_photo |= {photo: blank_lessons(sorted(lessons.together), generator) for photo in blank_photos(work / "blank")}
+    for photo in blank_photos(work / "blank")[:: 1 if is_first else 2]:
+        by_photo[photo] = blank_lessons(sorted(lessons.together), generator)
     rows = [
-        {"id": f"{one.kind} {photo.stem} {index}", "image": str(photo), "question": one.question, "answer": one.answer}
-        | ({"rationale": one.rationale} if one.rationale else {})
+        as_row(lesson, f"{photo.stem} {index}", photo)
         for photo, own in tqdm(by_photo.items(), mininterval=20)
-        for index, one in enumerate(with_own_answers(bare, photo, own))
+        for index, lesson in enumerate(with_own_answers(bare, photo, own))
     ]
-    (work / "records.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    rows += [] if is_first else rows_without_photos(data)
+    (work / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     print(len(rows), "records:", Counter(str(row["id"]).split()[0] for row in rows))
 
 
 if __name__ == "__main__":
-    main(*(Path(argument).resolve() for argument in sys.argv[1:]))
+    main(Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3])

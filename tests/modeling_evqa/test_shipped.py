@@ -76,5 +76,10 @@ def test_the_check_tells_a_true_sentence_from_a_false_one(shipped):
     assert scores[0] > 0.4 > scores[1]
 
 
+def test_a_reason_for_a_given_answer_that_the_model_rejects_is_flagged(shipped):
+    assert shipped(EXAMPLES / "coffee.jpg", "Is the cup broken?", given_answer="yes")["unsupported"]
+    assert not shipped(EXAMPLES / "coffee.jpg", "What drink is in the cup?", given_answer="coffee")["unsupported"]
+
+
 def test_the_weights_are_small():
     assert 0 < sum(file.stat().st_size for file in DEFAULT_MODEL.iterdir()) <= 25 * 10**6

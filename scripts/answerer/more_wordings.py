@@ -1,0 +1,54 @@
+"""Looser wordings, for the second pass. Many name more than the thing asked about, as people's questions do."""
+
+import random
+
+from scripts.grounder.templates import lines
+
+PRESENCE = lines("""
+    Any sign of {a}? | Did the camera catch {a}? | Confirm that {a} is in view. | Check for {a}. | Got {a}?
+    Is {a} part of the scene? | Does anything here look like {a}? | Do we get a view of {a}? | Is {a} around?
+    Say yes if there is {a}. | I wonder whether {a} is shown. | Was {a} photographed? | Is {a} among the objects?
+""")
+COUNT = lines("""
+    State the number of {many}. | What is the count of {many}? | Do a tally of the {many}. | Add up the {many}.
+    I want a figure for the {many}. | How many {many} do we have? | What amount of {many} is shown? | {many} count?
+    Report how many {many} you find. | The number of {many} is what? | Put a number on the {many}. | Sum up the {many}.
+    There are how many {many}? | What's the overall number of {many}? | Can you count the {many} for me?
+    How many {many} did the camera catch? | How many individual {many} can be made out? | Enumerate the {many}.
+    What is the headcount of {many}? | How many {many} altogether? | Write the sum of all the {many} as a digit.
+""")
+SIDE = lines("""
+    Which half holds {the}? | Is {the} nearer the left edge or the right edge? | {the}: left or right?
+    From the viewer's point of view, is {the} on the right or the left? | Which way is {the} from the middle?
+    To point at {the}, do we point right or left? | Right half or left half, for {the}? | State the side of {the}.
+    Has the photographer put {the} on the left or the right? | Do I turn right or left for {the}?
+    Is the position of {the} left or right? | Does {the} lie left or right of the midline? | {the} is on which side?
+    Would you place {the} on the left or on the right? | Should we search the left or the right part for {the}?
+    Is {the} in the left-hand or the right-hand part? | Where does {the} stand, to the right or to the left?
+""")
+PREMISE = lines("""
+    What shade is {the}? | Give the main colour of {the}. | {the} is what colour? | What surrounds {the}?
+    Where has {the} been put? | Where can I find {the}? | State the location of {the}. | What is {the} resting on?
+    What object is nearest to {the}? | List one item beside {the}. | What lies alongside {the}? | How big is {the}?
+    What material is {the}? | What is the state of {the}? | Does {the} look worn? | Is {the} dark or light?
+    Mention a thing by {the}. | What is the pattern on {the}? | In what place is {the}? | What tone does {the} have?
+""")
+# None of these can be boxed, and none is a false premise.
+ASPECTS = lines("""
+    risks | dangers | setting | activity | conditions | surroundings | layout | main features | mood | contents
+    safety issues | problems | details | action | environment | key points | obstacles | highlights | context
+""")
+DESCRIBE_ASPECT = lines("Describe the {}. | Describe any {}. | Tell me about the {}. | Summarize the {} here.")
+OPENINGS = lines("""
+    Quick question: | For my report: | Look at the snapshot. | One more thing: | Study the view. | Be precise.
+    For the inspection: | Help me out. | Judging by this frame: | Second item on the checklist:
+""")
+ENDINGS = lines("Thanks. | Keep it short. | Use the whole frame. | One word, please. | It is for a survey.")
+
+
+def in_passing(question: str, generator: random.Random) -> str:
+    """Sometimes with a remark before or after it."""
+    draw = generator.random()
+    if draw < 0.12:
+        return f"{generator.choice(OPENINGS)} {question}"
+    return f"{question} {generator.choice(ENDINGS)}" if draw < 0.18 and question[-1] in ".?" else question
