@@ -136,12 +136,24 @@ def training_batches(
         shuffled = [generator.sample(group, len(group)) for group in groups]
         runs = [run for group in shuffled for run in chunks(group, RECORDS_PER_PREFIX)]
         generator.shuffle(runs)
+        if len(records) <= SORTING_WINDOW:
+            runs = _spread_answers(runs)
         drawn = [[as_example(record, generator) for record in run] for run in runs]
         if len(records) > SORTING_WINDOW:  # like lengths together, for less padding
             drawn = [run for window in chunks(drawn, SORTING_WINDOW) for run in sorted(window, key=_length)]
         batches = chunks([example for run in drawn for example in run], batch_size)
         generator.shuffle(batches)
         yield from batches
+
+
+def _spread_answers(runs: Sequence[list[Record]]) -> list[list[Record]]:
+    """Each answer at even intervals. A small batch that leans to one answer teaches that answer, and not its cause."""
+    answers = [main_answer(run[0]) for run in runs]
+    totals, seen, places = Counter(answers), Counter[str | None](), []
+    for answer in answers:
+        places.append((seen[answer] + 0.5) / totals[answer])
+        seen[answer] += 1
+    return [runs[index] for index in sorted(range(len(runs)), key=places.__getitem__)]
 
 
 def _length(run: Sequence[Example]) -> int:

@@ -37,6 +37,13 @@ def test_each_epoch_has_each_record_once_in_a_new_order():
     assert ids[:300] != ids[300:]
 
 
+def test_small_batches_hold_each_answer_in_proportion():
+    records = [Record(str(n), "OK?", f"{n}.jpg", answers=["no" if n % 4 else "yes"]) for n in range(20)]
+    photos = {record.image: data.PhotoInfo(record.id, (9, 9)) for record in records}
+    for batch in islice(data.training_batches(records, photos, 4, 0), 15):
+        assert [example.record.answers for example in batch].count(["yes"]) == 1
+
+
 def test_the_schedule():
     assert [learning_rate_factor(step, 40) for step in (0, 1, 21, 39)] == pytest.approx([0.5, 1, 0.5, 1 / 38])
 
