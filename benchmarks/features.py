@@ -44,8 +44,9 @@ def python(data: Path, records: list[Record], scratch: Path) -> None:
             feature(record.image, captions[-1 - len(name)])
         with timing(f"{name}: 2,000 characters"):
             feature(record.image, " ".join(captions[10 * len(name) :])[:2000])
+    boxed = next(record for record in new if explain(record.image, record.question)["evidence"])
     with timing("verify, on a known photo"):
-        result = explain(first.image, first.question, verify=True)
+        result = explain(boxed.image, boxed.question, verify=True)
     print(f"| ... which hid this many phrases | {len(result['reliance'])} |")
     answers = sorted(
         {
@@ -56,7 +57,7 @@ def python(data: Path, records: list[Record], scratch: Path) -> None:
     )
     for count in (4, 1000):
         with timing(f"{count:,} candidates, on a known photo"):
-            explain(first.image, first.question, candidates=answers[:count])
+            explain(boxed.image, boxed.question, candidates=answers[:count])
     record = next(new)
     Image.open(record.image or "").resize((6000, 4000)).save(scratch / "large.jpg")
     with timing("A new photo of 24 megapixels"):

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+NOTHING_FOUND = "Detector: anything: not found."
+
 
 @dataclass(eq=False, repr=False)
 class Looker:
@@ -36,8 +38,10 @@ class Looker:
         return sightings
 
     def findings(self, photos: Sequence[Any], questions: Sequence[str]) -> list[str | None]:
-        """What goes into each question's prompt; None where the question names nothing, or the model takes none."""
+        """What goes into each question's prompt; None where there is nothing to report, or the model takes none."""
         if not self.processor.use_findings or self.model.grounder is None:
             return [None] * len(questions)
         threshold = self.model.config.box_threshold
-        return [self.processor.grounding.findings(own, threshold) for own in self.look(photos, questions)]
+        found = [self.processor.grounding.findings(own, threshold) for own in self.look(photos, questions)]
+        # A question that names nothing would otherwise get a story about a blank photo.
+        return [own or (NOTHING_FOUND if photo.is_blank else None) for photo, own in zip(photos, found, strict=True)]

@@ -45,6 +45,12 @@ class Photo:
     def digest(self) -> str:
         return hashlib.sha256(repr(self.image.size).encode() + self.image.tobytes()).hexdigest()
 
+    @cached_property
+    def is_blank(self) -> bool:
+        """Of one colour, give or take what compression adds."""
+        ranges: Any = self.image.getextrema()
+        return all(brightest - darkest <= 4 for darkest, brightest in ranges)
+
 
 def is_url(source: Any) -> bool:
     return isinstance(source, str) and source.lower().startswith(("http://", "https://"))

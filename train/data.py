@@ -28,6 +28,7 @@ Item = TypeVar("Item")
 class PhotoInfo(NamedTuple):
     digest: str
     size: tuple[int, int]
+    is_blank: bool = False
 
 
 class Example(NamedTuple):
@@ -60,7 +61,7 @@ def _check(record: Record, photos: dict[str, PhotoInfo]) -> None:
     if record.image not in photos:
         photo = load_photo(record.image, enough=64)
         digest = photo.digest if is_url(record.image) else files_digest([Path(record.image)])
-        photos[record.image] = PhotoInfo(digest, photo.size)
+        photos[record.image] = PhotoInfo(digest, photo.size, photo.is_blank)
     for item in record.evidence or ():
         check_text(item["phrase"], "phrase")
         normalise_box(item["box"], photos[record.image].size)

@@ -29,6 +29,7 @@ LONGEST_REPLY = 24  # tokens
 class _Place(NamedTuple):
     path: str
     size: tuple[int, int]
+    is_blank: bool
 
 
 class Preparation:
@@ -84,7 +85,8 @@ class Preparation:
         new = {self._key(record): record for record in records if record.image}
         for keys in tqdm(chunks(sorted(new), RECORDS_AT_ONCE), desc="Looking", unit="batch", delay=2, leave=False):
             paths = [new[key].image or "" for key in keys]
-            places = [_Place(path, self.collate.photos[path].size) for path in paths]
+            photos = self.collate.photos
+            places = [_Place(path, photos[path].size, photos[path].is_blank) for path in paths]
             self.known.update(zip(keys, self.looker.findings(places, [new[key].question for key in keys]), strict=True))
 
     def _reply(self, records: Sequence[Record]) -> list[Record]:
