@@ -127,7 +127,7 @@ class EvqaPipeline(Pipeline):
             beams = self._sentences(generated)
 
             def search_again(some: list[int]) -> list[list[str]]:
-                asked = [[values[row] for row in some] for values in (photos, questions, findings)]
+                asked: list[Any] = [[values[row] for row in some] for values in (photos, questions, findings)]
                 options = {**generate_kwargs, "num_beams": self.model.config.beams_in_doubt}
                 answers = [[generated.answer_ids[row]] for row in some]
                 return self._sentences(self.generate(*asked, candidates=answers, **options))

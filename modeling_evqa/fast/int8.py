@@ -99,7 +99,7 @@ def read_layers(file: Path) -> dict[str, Int8Linear]:
 def with_layers(owner: nn.Module, layers: Mapping[str, Int8Linear]) -> Any:
     """A copy that shares all its weights but those of these layers, whose float32 weights are then never read."""
     shared = {id(weight): weight for weight in owner.parameters()}
-    swapped = {id(owner.get_submodule(name)): layer for name, layer in layers.items()}
+    swapped: dict[int, nn.Module] = {id(owner.get_submodule(name)): layer for name, layer in layers.items()}
     # The exact GELU has a quicker kernel than its approximation, and they differ by far less than int8's steps.
     swapped |= {id(module): nn.GELU() for module in owner.modules() if isinstance(module, GELUTanh)}
     return copy.deepcopy(owner, shared | swapped).eval()

@@ -40,12 +40,12 @@ class Build:
 
 class Runtime:
     def __init__(self, model: EvqaModel, build: Build) -> None:
-        self.graphs, self.connector = build.graphs, getattr(model.vlm.base_model, "connector", None)
+        self.graphs, self.vlm = build.graphs, model.vlm
         self.states = {name: _state(model, name) for name in [*build.graphs, *build.int8_files]}
-        self.int8 = {
-            name: with_layers(model.vlm.get_encoder("image") if name == "image" else model.detector, read_layers(file))
-            for name, file in build.int8_files.items()
-        }
+        owners: dict[str, Any] = {"regions": model.detector}
+        if "image" in build.int8_files:
+            owners["image"] = model.vlm.get_encoder("image")
+        self.int8 = {name: with_layers(owners[name], read_layers(file)) for name, file in build.int8_files.items()}
         self.parts: dict[str, Any] = {"image": self._encode_image, "regions": self._encode_regions}
         if "decoder" in self.graphs:
             self.parts["decoder"] = CompiledDecoder(model.vlm, self.graphs["decoder"])
@@ -67,7 +67,7 @@ class Runtime:
             return {LISTED: self._run_graph("image", pixel_values[0])}
         with merging_patches(tower):
             states = [tower(tile).last_hidden_state for tile in pixel_values[0].split(1)]
-        return {LISTED: self.connector(torch.cat(states)).flatten(0, 1)}  # (slots of all the tiles, hidden)
+        return {LISTED: self.vlm.model.connector(torch.cat(states)).flatten(0, 1)}  # (slots of all the tiles, hidden)
 
     @torch.no_grad()
     @torch.autocast("cpu", enabled=False)
