@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,12 @@ import numpy as np
 import torch
 
 from .conversion import import_openvino
+
+
+@cache
+def shared_core() -> Any:
+    """Each core lends its thread a signal stack. Freed out of order, they leave a dead one, and Ctrl-C then crashes."""
+    return import_openvino().Core()
 
 
 class Graph:
@@ -23,9 +29,8 @@ class Graph:
 
     @cached_property
     def request(self) -> Any:
-        openvino = import_openvino()
         options = self.options | {"INFERENCE_NUM_THREADS": str(torch.get_num_threads()), "ENABLE_CPU_PINNING": "NO"}
-        core, shared = openvino.Core(), openvino.Tensor(np.frombuffer(self.weights, np.uint8), shared_memory=True)
+        core, shared = shared_core(), import_openvino().Tensor(np.frombuffer(self.weights, np.uint8), shared_memory=True)
         graph = core.read_model(self.file.read_text(encoding="utf-8"), shared)
         return core.compile_model(graph, "CPU", options).create_infer_request()
 

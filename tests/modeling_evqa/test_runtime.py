@@ -103,6 +103,20 @@ print(json.dumps(tower.get_property("INFERENCE_PRECISION_HINT").get_type_name())
 
 
 @needs_runtime
+def test_a_signal_is_handled_after_compiled_parts_are_freed(build, tmp_path, fresh_python):
+    fast.convert(*build(), tmp_path, ["decoder"])
+    code = f"""
+import pathlib, signal
+from modeling_evqa import fast
+first, second = (fast.Build(pathlib.Path({str(tmp_path)!r})).compile() for _ in range(2))
+del first, second
+signal.signal(signal.SIGTERM, lambda *_: print('"handled"'))
+signal.raise_signal(signal.SIGTERM)
+"""
+    assert fresh_python(code, with_package=True) == "handled"
+
+
+@needs_runtime
 def test_a_follow_up_question_skips_the_photos_tokens(checkpoint, photo, monkeypatch):
     explain, firsts = load_pipeline(checkpoint, device="cpu"), []
     graph = explain.model.runtime.graphs["decoder"]
