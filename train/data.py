@@ -134,22 +134,18 @@ def training_batches(
     groups = _by_photo(records, photos)
     for epoch in count():
         generator = random.Random(f"{seed} {epoch}")
-        shuffled = [generator.sample(group, len(group)) for group in groups]
-        runs = [run for group in shuffled for run in chunks(group, RECORDS_PER_PREFIX)]
+        drawn = [[as_example(one, generator) for one in generator.sample(group, len(group))] for group in groups]
+        runs = [run for group in drawn for run in chunks(sorted(group, key=_length), RECORDS_PER_PREFIX)]
         generator.shuffle(runs)
-        if len(records) <= SORTING_WINDOW:
-            runs = _spread_answers(runs)
-        drawn = [[as_example(record, generator) for record in run] for run in runs]
-        if len(records) > SORTING_WINDOW:  # like lengths together, for less padding
-            drawn = [run for window in chunks(drawn, SORTING_WINDOW) for run in sorted(window, key=_length)]
-        batches = chunks([example for run in drawn for example in run], batch_size)
+        ordered = _spread_answers(runs) if len(records) <= SORTING_WINDOW else _group_lengths(runs)
+        batches = chunks([example for run in ordered for example in run], batch_size)
         generator.shuffle(batches)
         yield from batches
 
 
-def _spread_answers(runs: Sequence[list[Record]]) -> list[list[Record]]:
+def _spread_answers(runs: Sequence[list[Example]]) -> list[list[Example]]:
     """Each answer at even intervals. A small batch that leans to one answer teaches that answer, and not its cause."""
-    answers = [main_answer(run[0]) for run in runs]
+    answers = [main_answer(run[0].record) for run in runs]
     totals, seen, places = Counter(answers), Counter[str | None](), []
     for answer in answers:
         places.append((seen[answer] + 0.5) / totals[answer])
@@ -157,8 +153,13 @@ def _spread_answers(runs: Sequence[list[Record]]) -> list[list[Record]]:
     return [runs[index] for index in sorted(range(len(runs)), key=places.__getitem__)]
 
 
-def _length(run: Sequence[Example]) -> int:
-    return max(len(example.record.question) + len(example.rationale or "") for example in run)
+def _group_lengths(runs: Sequence[list[Example]]) -> list[list[Example]]:
+    """Like lengths together, for less padding."""
+    return [run for window in chunks(runs, SORTING_WINDOW) for run in sorted(window, key=lambda run: _length(run[-1]))]
+
+
+def _length(example: Example) -> tuple[bool, int]:
+    return bool(example.rationale), len(example.record.question) + len(example.rationale or "")
 
 
 def as_example(record: Record, generator: random.Random | None = None) -> Example:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator, DistributedType
@@ -16,6 +17,7 @@ from modeling_evqa import EvqaOutput
 from modeling_evqa.adapters import adapter_weights, load_adapter_weights
 from modeling_evqa.losses_evqa import LOSS_TERMS
 
+from .attention import fastest_attention
 from .checkpoints import CHECKPOINTS, Checkpoint, Progress, Tensors, load_checkpoint, save_checkpoint
 from .collation import Collator
 from .data import Example, chunks
@@ -113,7 +115,7 @@ class Loop:
             losses = self._losses(examples)
         self.accelerator.log({f"validation/{name}": value for name, value in losses.items()}, step=progress.step)
         progress.validation.append(losses | {"step": progress.step})
-        if progress.best is progress.validation[-1]:
+        if progress.keeps_best and progress.best is progress.validation[-1]:
             self.best = self._trained_weights()
 
     def _losses(self, examples: Sequence[Example]) -> dict[str, float]:
@@ -138,7 +140,12 @@ class Loop:
 
     def _pass(self, examples: Sequence[Example], scale: float) -> torch.Tensor:
         """Forward, and backward when training. Returns (2, terms): each term's sum and its number of records."""
-        output = self.prepared(**self.collate(examples), output_logits=False)
+        batch = self.collate(examples)
+        with fastest_attention(self.accelerator, batch):  # the backward pass may compute layers again
+            return self._batch_pass(batch, scale)
+
+    def _batch_pass(self, batch: dict[str, Any], scale: float) -> torch.Tensor:
+        output = self.prepared(**batch, output_logits=False)
         counts = output.loss_counts or dict.fromkeys(LOSS_TERMS, 0)
         nothing = torch.zeros((), device=self.accelerator.device)
         sums = {term: output.loss_dict[term] * counts[term] if counts[term] else nothing for term in LOSS_TERMS}

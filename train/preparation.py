@@ -87,7 +87,9 @@ class Preparation:
             paths = [new[key].image or "" for key in keys]
             photos = self.collate.photos
             places = [_Place(path, photos[path].size, photos[path].is_blank) for path in paths]
-            self.known.update(zip(keys, self.looker.findings(places, [new[key].question for key in keys]), strict=True))
+            with torch.autocast(self.model.device.type, enabled=False):  # as in the pipeline
+                findings = self.looker.findings(places, [new[key].question for key in keys])
+            self.known.update(zip(keys, findings, strict=True))
 
     def _reply(self, records: Sequence[Record]) -> list[Record]:
         self._look(records)
