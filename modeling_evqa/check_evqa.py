@@ -11,11 +11,12 @@ LOWEST_LOG_ODDS, HIGHEST_LOG_ODDS = -5.0, 3.0
 DOUBTFUL_LOG_ODDS = 0.5  # above it, a false sentence is not put down to that thing's absence
 ABSENT_LOG_ODDS = -1.0  # below it, a thing is unsupported whatever the model says of the sentence
 ASSURED_SUPPORT = 0.7  # from here up, the other beams are not worth checking
+CHECK_OPENING = "Is this true of the photo: "
 LONGEST_ASKED = 1_900  # characters, which leaves the question within the limit of 2,000
 
 
 def check_question(sentence: str) -> str:
-    return f"Is this true of the photo: {sentence[:LONGEST_ASKED].rstrip('. ')}?"
+    return f"{CHECK_OPENING}{sentence[:LONGEST_ASKED].rstrip('. ')}?"
 
 
 def logistic(weights: Sequence[float], *features: float) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-NOTHING_FOUND = "Detector: anything: not found."
+from .check_evqa import CHECK_OPENING
 
 
 @dataclass(eq=False, repr=False)
@@ -21,7 +21,7 @@ class Looker:
     def look(self, photos: Sequence[Any], sentences: Sequence[str]) -> list[list[Any]]:
         """For each photo, a `Sighting` for each phrase of its sentence. Ours-C has none."""
         sightings: list[list[Any]] = [[] for _ in photos]
-        if self.model.grounder is None:
+        if self.model.grounder is None or not photos:
             return sightings
         proposed = self.processor.propose_phrases(sentences)
         # A sentence that names nothing needs no detector pass.
@@ -42,6 +42,10 @@ class Looker:
         if not self.processor.use_findings or self.model.grounder is None:
             return [None] * len(questions)
         threshold = self.model.config.box_threshold
-        found = [self.processor.grounding.findings(own, threshold) for own in self.look(photos, questions)]
-        # A question that names nothing would otherwise get a story about a blank photo.
-        return [own or (NOTHING_FOUND if photo.is_blank else None) for photo, own in zip(photos, found, strict=True)]
+        # The check asks for the model's own view, so its question has no findings in training either.
+        asked = [row for row, question in enumerate(questions) if not question.startswith(CHECK_OPENING)]
+        sightings = self.look([photos[row] for row in asked], [questions[row] for row in asked])
+        found: list[str | None] = [None] * len(questions)
+        for row, own in zip(asked, sightings, strict=True):
+            found[row] = self.processor.grounding.findings(own, threshold, photos[row].is_blank)
+        return found

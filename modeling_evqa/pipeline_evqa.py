@@ -17,7 +17,6 @@ from .memory_evqa import FeatureMemory
 from .outputs_evqa import EvqaGeneration
 from .reliance_evqa import Box, phrase_reliance, probability_drops
 from .saving_evqa import push
-from .search_evqa import given_settings
 
 __all__ = ["EvqaPipeline"]
 
@@ -159,8 +158,7 @@ class EvqaPipeline(Pipeline):
 
     def _may_search_again(self, generate_kwargs: Mapping[str, Any]) -> bool:
         """Not where the user has chosen the search, nor where a classifier has answered from the first rationale."""
-        config = self.model.config
-        given = given_settings({"generation_config": self.model.generation_config}) | given_settings(generate_kwargs)
+        config, given = self.model.config, self.model.generation_settings(generate_kwargs)
         is_chosen = "num_beams" in given or given.get("do_sample")
         return config.beams_in_doubt > config.rationale_beams and not is_chosen and not self.processor.answer_labels
 

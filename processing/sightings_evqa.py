@@ -71,7 +71,9 @@ def evidence_of(sightings: Sequence[Sighting], threshold: float) -> list[dict[st
     return [item for sighting in sightings for item in sighting.evidence(threshold)]
 
 
-def findings_of(sightings: Sequence[Sighting], threshold: float) -> str | None:
+def findings_of(sightings: Sequence[Sighting], threshold: float, is_blank: bool = False) -> str | None:
     """The line that goes before a question, or None where the question names nothing."""
     findings = list(dict.fromkeys(sighting.finding(threshold) for sighting in sightings))[:MAX_FINDINGS]
+    if is_blank and not findings:  # or a blank photo would get a story
+        findings = ["anything: not found"]
     return f"Detector: {'; '.join(findings)}." if findings else None

@@ -28,6 +28,15 @@ def test_findings_say_how_sure_how_many_and_where():
     seen = [sighting("cup", -3), sighting("chair", 0.5, [70]), sighting("people", 4, [0, 30, 60], is_plural=True)]
     assert findings_of(seen, 0.2) == "Detector: cup: not found; chair: likely 1 right; people: found 3."
     assert findings_of([], 0.2) is None
+    assert findings_of([], 0.2, is_blank=True) == "Detector: anything: not found."
+
+
+def test_the_checks_question_is_trained_as_it_is_asked_without_findings(explain, photo):
+    explain.processor.use_findings = True
+    photos = [explain.processor.load_photo(photo)] * 2
+    checked, asked = explain.findings(photos, [check_question("a dog is here"), "Is a dog here?"])
+    assert checked is None and "dog" in asked
+    assert explain.findings(photos[:1], [check_question("a dog is here")]) == [None]
 
 
 def test_a_missing_thing_is_listed_and_loses_its_box():
