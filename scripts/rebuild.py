@@ -9,19 +9,15 @@ from typing import Any
 def main(data: Path, work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
     second_head = "--pasted 200 --epochs 1 --learning-rate 5e-4 --dropout 0.3 --seed 5 --out head2.safetensors"
-    first_pass = ["--recipe", "shipped", "--out", work / "first", "--resume"]
-    second_pass = ["--recipe", "shipped-second", "--model", work / "first", "--out", work / "second", "--resume"]
     steps: list[list[Any]] = [
         ["scripts.grounder.parse", data, work / "parsed.jsonl"],
         ["scripts.grounder.train_tagger", data, work / "parsed.jsonl", "processing/tagger"],
         ["scripts.grounder.train_head", data, work],
         ["scripts.grounder.train_head", data, work, "--start", work / "head.safetensors", *second_head.split()],
         ["scripts.shipping", "head", work / "head2.safetensors"],
-        ["scripts.answerer.write_records", data, work, "first"],
-        ["evqa_cli", "train", work / "first.jsonl", *first_pass],
-        ["scripts.answerer.write_records", data, work, "second"],
-        ["evqa_cli", "train", work / "second.jsonl", *second_pass],
-        ["scripts.shipping", "adapter", work / "second"],
+        ["scripts.answerer.write_records", data, work],
+        ["evqa_cli", "train", work / "records.jsonl", "--recipe", "shipped", "--out", work / "lora", "--resume"],
+        ["scripts.shipping", "adapter", work / "lora"],
         ["scripts.answerer.fit_support", data],
     ]
     for step in steps:

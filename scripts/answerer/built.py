@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from modeling_evqa.check_evqa import check_question
 from processing.labels_evqa import find_words
 from scripts.grounder.examples import Box, is_countable
 from scripts.grounder.templates import fill
@@ -48,7 +49,7 @@ class Builder:
         ]
 
     def ask(self, templates: Sequence[str], thing: str) -> str:
-        return fill(self.generator.choice(templates), [thing])[0]
+        return wordings.in_passing(fill(self.generator.choice(templates), [thing])[0], self.generator)
 
     def caption_with(self, words: str) -> str | None:
         short = [text for text in self.captions if len(text.split()) <= LONGEST_CAPTION]
@@ -63,12 +64,10 @@ class Builder:
         return "left" if offset < 0 else "right"
 
     def present(self) -> list[Lesson]:
-        lessons = []
-        for thing in self._some(self.seen):
-            place = f"on the {side}" if (side := self.side_of(thing)) else "in the photo"
-            reason = self.caption_with(thing) or f"{with_article(thing)} can be seen {place}"
-            lessons.append(Lesson("present", self.ask(wordings.PRESENCE, thing), "yes", reason))
-        return lessons
+        return [
+            Lesson("present", self.ask(wordings.PRESENCE, thing), "yes", self.caption_with(thing))
+            for thing in self._some(self.seen)
+        ]
 
     def absent(self, thing: str) -> list[Lesson]:
         return [Lesson("absent", self.ask(wordings.PRESENCE, thing), "no", missing(thing))]
@@ -79,7 +78,7 @@ class Builder:
         lessons = []
         for thing in self._some(several or (countable if self.generator.random() < 0.3 else [])):
             count = len(self.boxes[thing])
-            reason = f"{wordings.NUMBERS[count]} {plural(thing) if count > 1 else thing} can be seen"
+            reason = f"there are {wordings.NUMBERS[count]} {plural(thing)}" if count > 1 else f"there is one {thing}"
             lessons.append(Lesson("count", self.ask(wordings.COUNT, thing), str(count), reason))
         return lessons
 
@@ -114,8 +113,11 @@ class Builder:
         if len(short) < 3:
             return []
         named = [thing for thing in self.seen if find_words(thing, short[0])]
-        if named and self.generator.random() < 0.4:
+        draw = self.generator.random()
+        if named and draw < 0.3:
             question = self.ask(wordings.DESCRIBE_THING[:2], named[0])
+        elif draw < 0.6:
+            question = self.generator.choice(wordings.DESCRIBE_ASPECT).format(self.generator.choice(wordings.ASPECTS))
         else:
             question = self.generator.choice(wordings.DESCRIBE)
         return [Lesson("description", question, as_reason(short[0]), as_reason(self.generator.choice(short[1:])))]
@@ -129,7 +131,14 @@ def missing(thing: str) -> str:
     return f"there {verb} no {thing} in the photo"
 
 
-def blank_lessons(things: Sequence[str], generator: random.Random) -> list[Lesson]:
+def check_lesson(sentence: str, is_true: bool) -> Lesson:
+    return Lesson("check", check_question(sentence), "yes" if is_true else "no")
+
+
+def blank_lessons(others: Sequence[Lesson], things: Sequence[str], generator: random.Random) -> list[Lesson]:
+    """`others` are about real photos: here their questions have no answer, and their reasons are false."""
     builder = Builder({}, (1, 1), [], generator)
-    lessons = [Lesson("blank", text, "none", "the photo is blank") for text in generator.sample(wordings.ANYTHING, 4)]
+    lessons = [Lesson("blank", one.question, "none", "the photo is blank") for one in generator.sample(others, 7)]
+    lessons.append(check_lesson(generator.choice(others).rationale or "", is_true=False))
+    lessons.append(check_lesson("the photo is blank", is_true=True))
     return lessons + builder.absent(generator.choice(things)) + builder.false_premise(generator.choice(things))

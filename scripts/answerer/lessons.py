@@ -1,146 +1,126 @@
-"""The lessons of the LoRA's first pass, by photo."""
+"""All the lessons of the LoRA, by photo: the labelled ones, the check's, and those built from boxes."""
 
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from modeling_evqa.check_evqa import check_question
 from processing.images_evqa import upright_size
-from processing.labels_evqa import find_words
-from processing.records import most_frequent
-from processing.sightings_evqa import Sighting
 from processing.tagger_evqa import shipped_tagger
 from scripts.grounder.absence import AbsentThings
 from scripts.grounder.examples import genome_objects
 from scripts.grounder.words import with_article
-from scripts.sample_data import SampleData
+from scripts.sample_data import SampleData, is_full_size, is_held_out
 
-from .built import Builder, Lesson, as_reason, missing
-from .photos import Photos
-from .reasons import visible_reasons
+from .built import Builder, Lesson, check_lesson, missing
+from .labelled import Labelled, labelled_photos
 
-Look = Callable[[Path, str], list[Sighting]]
-
-# The chance of each kind of built question, on a full-size photo. A small copy gets a third of these.
-CHANCES = {"present": 0.5, "absent": 0.5, "count": 1.0, "zero": 0.12, "side": 0.8, "true": 0.75, "false": 0.8}
-SMALL_COPY_SHARE = 1 / 3
-GENOME_QUESTIONS = 4
+# For each kind of built question: how many a full-size photo gets, and the share of them that keep a built reason.
+# With more of those reasons, the model speaks in their words everywhere.
+BUILT = {
+    "present": (0.6, 0.3),
+    "absent": (0.6, 0.3),
+    "count": (2.5, 0.15),
+    "zero": (0.15, 0.5),
+    "side": (1.4, 0.15),
+    "true": (1.5, 0.0),
+    "false": (0.8, 0.6),
+}
+SMALL_COPY_SHARE, GENOME_SHARE = 0.2, 2.0
+CHECKED_PAIRS = 1.2  # of a true and a false labelled sentence, for each photo
+MOST_CLAIMS = 6  # of SugarCrepe's pairs, for each photo
 
 
 class Lessons:
-    def __init__(self, data: SampleData, photos: Photos, look: Look) -> None:
-        self.data, self.photos, self.look, self.generator = data, photos, look, random.Random(0)
+    def __init__(self, data: SampleData) -> None:
+        self.data, self.generator = data, random.Random(0)
         self.boxes = data.coco_boxes()
         self.together: dict[str, Counter[str]] = defaultdict(Counter)
         for boxes in self.boxes.values():
             for category in boxes:
                 self.together[category].update(boxes.keys())
+        self.objects = {photo: genome_objects(row) for photo, row in data.genome.items()}
+        said = {
+            photo: re.sub(r"\W", " ", f"{' '.join(own)} {data.genome[photo]['questions']}".lower())
+            for photo, own in self.objects.items()
+        }
+        self.unmentioned = AbsentThings(self.objects, said, shipped_tagger())
         self.asked_about = self._questions_by_subject()
-        self.one_answer = data.by_photo("coco/questions_train.jsonl")
-        self.yes_no = data.by_photo("coco/yes-no_train.jsonl")
         self.claims = data.by_photo("claims/train.jsonl")
 
     def by_photo(self) -> dict[Path, list[Lesson]]:
-        lessons: dict[Path, list[Lesson]] = defaultdict(list)
-        for photo, rows in self.photos.vqa_x.items():
-            for row in rows:
-                answer = most_frequent(item["answer"] for item in row["answers"]) or ""
-                lessons[photo] += self._explained("vqa-x", photo, row["question"], answer, row["explanation"])[:2]
-        for photo, rows in self.photos.a_okvqa.items():
-            for row in rows:
-                answer = most_frequent(row["direct_answers"]) or ""
-                lessons[photo] += self._explained("a-okvqa", photo, row["question"], answer, row["rationales"])[:1]
-        self._add_checks(lessons)
-        for photo in dict.fromkeys([*self.photos.coco, *self.photos.vqa_x, *self.photos.a_okvqa]):
-            lessons[photo] += self._from_coco(photo, share=1 if photo in self.photos.coco else SMALL_COPY_SHARE)
-        for photo in self.photos.claims:
-            rows = self._sample(self.claims[photo], 3)
-            lessons[photo] += [check_lesson(row[kind], kind == "true") for row in rows for kind in ("true", "false")]
-        self._add_genome(lessons)
-        return {photo: list(dict.fromkeys(own)) for photo, own in lessons.items()}
+        return {
+            photo: list(dict.fromkeys([*own.lessons, *self._checks(photo, own), *self._built(photo)]))
+            for photo, own in labelled_photos(self.data).items()
+        }
 
     def _sample(self, items: Sequence[Any], most: int) -> list[Any]:
         return self.generator.sample(items, min(len(items), most))
 
-    def _explained(self, kind: str, photo: Path, question: str, answer: str, rationales: list[str]) -> list[Lesson]:
-        lacking = self.together.keys() - self.boxes[photo].keys()
-        reasons = visible_reasons(question, answer, rationales, lacking, partial(self.look, photo))
-        return [Lesson(kind, question, answer, reason) for reason in reasons] or [Lesson(kind, question, answer)]
+    def _about(self, mean: float) -> int:
+        return int(mean + self.generator.random())
 
-    def _add_checks(self, lessons: dict[Path, list[Lesson]], count: int = 150) -> None:
-        """A rationale is true of its own photo. Given for the opposite answer, or naming a missing thing, it is not."""
-        explained = [(photo, one) for photo, own in lessons.items() for one in own if one.rationale]
-        for photo, lesson in self._sample(explained, count):
-            lessons[photo].append(check_lesson(lesson.rationale, is_true=True))
-            lacking = self.together.keys() - self.boxes[photo].keys() - {"person", "orange"}
-            for _, other in self._sample(explained, 60):
-                is_opposed = other.question == lesson.question and other.answer != lesson.answer
-                names_missing = any(find_words(name, other.rationale) for name in lacking)
-                if (is_opposed or names_missing) and not re.search(r"\b(no|not)\b|n't", other.rationale):
-                    lessons[photo].append(check_lesson(other.rationale, is_true=False))
-                    break
+    def _checks(self, photo: Path, labelled: Labelled) -> list[Lesson]:
+        count, reasons = self._about(CHECKED_PAIRS), [one.rationale for one in labelled.lessons if one.rationale]
+        pairs = list(zip(self._sample(reasons, count), self._sample(labelled.false_sentences, count), strict=False))
+        pairs += [(row["true"], row["false"]) for row in self._sample(self.claims.get(photo, []), MOST_CLAIMS)]
+        return [lesson for true, false in pairs for lesson in (check_lesson(true, True), check_lesson(false, False))]
 
-    def _usual_but_absent(self, photo: Path) -> str:
+    def _built(self, photo: Path) -> list[Lesson]:
+        """Only where the grounder has not seen the photo, so that its findings are as noisy as on a user's."""
+        if is_full_size(photo) and not is_held_out(photo):
+            return []
+        if photo in self.objects:
+            boxes = {name: [item["box"] for item in own] for name, own in self.objects[photo].items()}
+            builder = Builder(boxes, upright_size(photo), [], self.generator, is_exhaustive=False)
+            return self._draw(photo, builder, GENOME_SHARE)
+        if photo not in self.boxes:
+            return []
+        captions = self.data.coco_captions.get(photo, [])
+        builder = Builder(self.boxes[photo], upright_size(photo), captions, self.generator)
+        share = 1 if is_full_size(photo) else SMALL_COPY_SHARE
+        lessons = self._draw(photo, builder, share)
+        if self.generator.random() < 0.25:
+            lessons += builder.description()
+        if builder.seen and self.generator.random() < 0.4 * share:  # so that the check understands "no"
+            thing = self.generator.choice([self._absent(photo), self.generator.choice(builder.seen)])
+            is_denial = self.generator.random() < 0.7
+            claim = missing(thing) if is_denial else f"there is {with_article(thing)}"
+            lessons.append(check_lesson(claim, is_true=is_denial != (thing in builder.seen)))
+        return lessons
+
+    def _draw(self, photo: Path, builder: Builder, share: float) -> list[Lesson]:
+        about_present = {
+            "present": builder.present,
+            "count": builder.count,
+            "side": builder.side,
+            "true": builder.true_premise,
+        }
+        about_absent = {
+            "absent": builder.absent,
+            "zero": builder.none_to_count,
+            "false": lambda thing: builder.false_premise(thing, self.asked_about[thing]),
+        }
+        lessons = []
+        for kind, (mean, explained) in BUILT.items():
+            built = []
+            for _ in range(self._about(share * mean)):
+                if kind in about_present:
+                    built += about_present[kind]()
+                elif thing := self._absent(photo):
+                    built += about_absent[kind](thing)
+            lessons += [one if self.generator.random() < explained else one._replace(rationale=None) for one in built]
+        return lessons
+
+    def _absent(self, photo: Path) -> str | None:
+        """Something that usually goes with the scene."""
+        if photo in self.objects:
+            return self.unmentioned.draw(photo, self.generator)
         usual = sum((self.together[name] for name in self.boxes[photo]), Counter(dict.fromkeys(self.together, 3)))
         lacking = [name for name in usual if name not in self.boxes[photo]]
         return self.generator.choices(lacking, [usual[name] ** 0.8 for name in lacking])[0]
-
-    def _from_coco(self, photo: Path, share: float) -> list[Lesson]:
-        captions = self.data.coco_captions.get(photo, [])
-        builder = Builder(self.boxes[photo], upright_size(photo), captions, self.generator)
-        lacking = [self._usual_but_absent(photo) for _ in range(4)]
-        built = {
-            "present": builder.present(),
-            "absent": builder.absent(lacking[0]),
-            "count": builder.count(),
-            "zero": builder.none_to_count(lacking[1]),
-            "side": builder.side(),
-            "true": builder.true_premise(),
-            "false": builder.false_premise(lacking[2], self.asked_about[lacking[2]]),
-        }
-        lessons = [one for kind, own in built.items() if self.generator.random() < share * CHANCES[kind] for one in own]
-        if self.generator.random() < 0.25:
-            lessons += builder.description()
-        if builder.seen and self.generator.random() < 0.3 * share:  # so that the check understands "no"
-            thing = self.generator.choice([lacking[3], self.generator.choice(builder.seen)])
-            is_denial = self.generator.random() < 0.7
-            claim = missing(thing) if is_denial else f"{with_article(thing)} can be seen"
-            lessons.append(check_lesson(claim, is_true=is_denial != (thing in builder.seen)))
-        for row in self._sample(self.one_answer.get(photo, []), 2):
-            reason = None if row["answer"] in ("yes", "no") else builder.caption_with(row["answer"])
-            lessons.append(Lesson("vqa", row["question"], row["answer"], reason))
-        for row in self._sample(self.yes_no.get(photo, []), int(self.generator.random() < 0.5)):
-            lessons.append(Lesson("yes-no", row["question"], row["answer"]))
-        return lessons
-
-    def _add_genome(self, lessons: dict[Path, list[Lesson]], builder_class: type[Builder] = Builder) -> None:
-        """Things outside COCO, and people's own questions about them."""
-        objects = {photo: genome_objects(row) for photo, row in self.data.genome.items()}
-        said = {
-            photo: " ".join(own) + " " + str(self.data.genome[photo]["questions"]).lower()
-            for photo, own in objects.items()
-        }
-        absent = AbsentThings(
-            objects, {photo: re.sub(r"\W", " ", text) for photo, text in said.items()}, shipped_tagger()
-        )
-        for photo in self.photos.genome:
-            boxes = {name: [item["box"] for item in own] for name, own in objects[photo].items()}
-            builder = builder_class(boxes, upright_size(photo), [], self.generator, is_exhaustive=False)
-            lessons[photo] += builder.present() + builder.side()
-            for build in (builder.absent, builder.false_premise, builder.false_premise):
-                if thing := absent.draw(photo, self.generator):
-                    lessons[photo] += build(thing)
-            short = [row for row in self.data.genome[photo]["questions"] if len(row["answer"].split()) <= 3]
-            for row in self._sample(short, GENOME_QUESTIONS):
-                answer = re.sub(r"^(an?|the) ", "", as_reason(row["answer"]))
-                asks_colour = re.fullmatch(r"What colou?r (is|are) (the [\w' ]+)\?", row["question"])
-                reason = f"{asks_colour[2]} {asks_colour[1]} {answer}" if asks_colour else None
-                if not row["question"].startswith(("How many", "When")):  # its counts are words, its times guesses
-                    lessons[photo].append(Lesson("genome", row["question"], answer, reason))
 
     def _questions_by_subject(self) -> dict[str, list[str]]:
         """People's questions that take one thing for granted, and name nothing else."""
@@ -152,7 +132,3 @@ class Lessons:
             if len(phrases) == 1 and text[: phrases[0].start].endswith(" the "):
                 by_subject[phrases[0].text].append(text)
         return by_subject
-
-
-def check_lesson(sentence: str, is_true: bool) -> Lesson:
-    return Lesson("check", check_question(sentence), "yes" if is_true else "no")
