@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import nn
+from transformers import LogitsProcessor, LogitsProcessorList
 
 from .configuration_evqa import EvqaConfig
 from .context_evqa import Context
@@ -38,10 +39,24 @@ class Answer:
         return float((slope * torch.tensor(self.log_prob).exp().logit(eps=1e-6) + intercept).sigmoid())
 
 
+@dataclass
+class SureRefusals(LogitsProcessor):
+    """Refusing has one wording and answering has many, so "none" can be the likeliest answer while it is unlikely."""
+
+    token_id: int
+
+    def __call__(self, seen: torch.Tensor, log_probs: torch.Tensor) -> torch.Tensor:
+        if seen.shape[1] == 1:  # the answer's first token
+            log_probs[log_probs[:, self.token_id] < math.log(0.5), self.token_id] = -math.inf
+        return log_probs
+
+
 def write_answers(prompt: Context, candidates: Candidates, config: EvqaConfig) -> list[Answer]:
     """Each row's likeliest candidate, or where it has none, the decoder's own greedy answer."""
     end_ids = config.end_token_ids or [0]
-    written = [] if all(candidates) else beam_search(prompt, Search(end_ids, config.answer_token_limit))
+    rules = [] if config.refusal_token_id is None else [SureRefusals(config.refusal_token_id)]
+    search = Search(end_ids, config.answer_token_limit, processors=LogitsProcessorList(rules))
+    written = [] if all(candidates) else beam_search(prompt, search)
     log_probs = ending_log_probs(prompt, candidates, end_ids[0]) if any(candidates) else []
     return [
         Answer.likeliest(own, log_probs[row]) if own else Answer(written[row][0].ids, written[row][0].log_prob)

@@ -9,8 +9,8 @@ import torch
 # One very sure verdict says no more than a sure one. A sentence that names nothing counts as the highest.
 LOWEST_LOG_ODDS, HIGHEST_LOG_ODDS = -5.0, 3.0
 DOUBTFUL_LOG_ODDS = 0.5  # above it, a false sentence is not put down to that thing's absence
-ABSENT_LOG_ODDS = -1.0  # below it, a thing is unsupported whatever the model says of the sentence
-ASSURED_SUPPORT = 0.7  # from here up, the other beams are not worth checking
+ABSENT_LOG_ODDS = -2.0  # below it, a thing is unsupported whatever the model says of the sentence
+ASSURED_SUPPORT = 0.85  # from here up, the other beams are not worth checking
 CHECK_OPENING = "Is this true of the photo: "
 LONGEST_ASKED = 1_900  # characters, which leaves the question within the limit of 2,000
 

@@ -13,10 +13,11 @@ from modeling_evqa.grounder_evqa import GrounderConfig
 from modeling_evqa.loading import DEFAULT_MODEL, HEAD_PREFIX
 from modeling_evqa.manifest import Manifest
 from modeling_evqa.presets import head_settings
+from processing.processing_evqa import EvqaProcessor
 
 BOX_THRESHOLD = 0.2
-# Chosen on 153 VQA-X training questions that the LoRA never saw: three beams for all were no better.
-DECODING = {"rationale_beams": 1, "beams_in_doubt": 3, "rationale_length_penalty": 1.0}
+# Chosen on 124 training questions that the LoRA never saw; docs/weights.md has the figures.
+DECODING = {"rationale_beams": 1, "beams_in_doubt": 4, "rationale_length_penalty": 1.0}
 
 
 def swap_head(adapter: Path, head_file: Path, config: GrounderConfig, box_threshold: float) -> None:
@@ -38,7 +39,8 @@ def ship_adapter(run: Path) -> None:
     shutil.copy(run / "adapter_config.json", DEFAULT_MODEL)
     manifest = Manifest.read(run)
     manifest.processor.pop("answer_spellings", None)  # annotators' stray capitals, not codes to keep
-    manifest.config |= DECODING
+    refusal = EvqaProcessor.from_pretrained(run).answer_ids("none")
+    manifest.config |= DECODING | {"refusal_token_id": refusal[0]}
     manifest.write(DEFAULT_MODEL)
 
 

@@ -40,7 +40,7 @@ def test_the_checks_question_is_trained_as_it_is_asked_without_findings(explain,
 
 
 def test_a_missing_thing_is_listed_and_loses_its_box():
-    missing = check(agreement=4.0, hat=-2.0)
+    missing = check(agreement=5.0, hat=-3.0)
     assert missing.support == pytest.approx(1 / (1 + math.exp(-2)))
     assert missing.unsupported == [{"phrase": "hard hat", "span": [11, 19]}]
     assert [item["phrase"] for item in missing.evidence(0.2)] == ["man"]

@@ -7,6 +7,7 @@ import torch
 from transformers import GenerationConfig, pipeline
 
 from modeling_evqa import load_pipeline
+from modeling_evqa.answers_evqa import SureRefusals
 from modeling_evqa.context_evqa import Context
 from modeling_evqa.decoder_evqa import Pass
 from modeling_evqa.generation_evqa import beam_search, ending_log_probs
@@ -42,6 +43,14 @@ def test_a_length_penalty_favours_the_longer_beam(beams, length_penalty, ranked)
     [found] = beam_search(started(), Search([END], 5, beams, length_penalty))
     assert [beam.ids for beam in found] == ranked
     assert [exp(beam.log_prob) for beam in found] == pytest.approx([0.72 if ids == [1] else 0.1539 for ids in ranked])
+
+
+def test_a_refusal_must_be_likelier_than_all_other_answers_together():
+    chances, first, later = torch.tensor([[0.4, 0.35, 0.25], [0.6, 0.3, 0.1]]), torch.zeros(2, 1), torch.zeros(2, 2)
+    assert SureRefusals(token_id=0)(first, chances.log()).exp().flatten().tolist() == pytest.approx(
+        [0, 0.35, 0.25, 0.6, 0.3, 0.1]
+    )
+    assert SureRefusals(token_id=0)(later, chances.log()).argmax(1).tolist() == [0, 0]
 
 
 def test_sampling_follows_the_probabilities():
