@@ -72,9 +72,9 @@ class Chain:
         inputs = self.detector_processor(
             text=[[f"a photo of a {one}" for one in words]], images=photo, return_tensors="pt"
         )
-        found = self.detector(**inputs.to(DTYPE))
+        found = self.detector(**inputs.to(self.detector.device, self.detector.dtype))
         scores, places = found.logits[0].float().sigmoid().max(0)
-        corners = center_to_corners_format(found.pred_boxes[0, places].float()) * torch.tensor(photo.size * 2)
+        corners = center_to_corners_format(found.pred_boxes[0, places].float().cpu()) * torch.tensor(photo.size * 2)
         rows = zip(words, corners.tolist(), scores.tolist(), strict=True)
         return [{"phrase": word, "box": box, "score": score} for word, box, score in rows if score >= LOWEST_SCORE]
 

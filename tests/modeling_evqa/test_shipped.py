@@ -60,8 +60,8 @@ def test_what_is_not_there_is_neither_described_nor_boxed(shipped):
     assert shipped(EXAMPLES / "coffee.jpg", "How many dogs are there?")["answer"] == "0"
     assert shipped(EXAMPLES / "coffee.jpg", "What colour is the dog?", candidates=["red", "tan"])["answer"] != "none"
     assert shipped(Image.new("RGB", (640, 480), "teal"), "What is the weather like?")["answer"] == "none"
-    storied = shipped(Image.new("RGB", (640, 480), "white"), "Is it raining?")
-    assert not storied["evidence"] and (storied["unsupported"] or "sky" not in storied["rationale"])
+    blank = shipped(Image.new("RGB", (640, 480), "white"), "Is it raining?")
+    assert (blank["answer"], blank["rationale"], blank["evidence"]) == ("none", "the photo is blank", [])
 
 
 def test_the_check_tells_a_true_sentence_from_a_false_one(shipped):
