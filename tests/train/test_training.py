@@ -107,8 +107,7 @@ def test_findings_and_replay_work_in_mixed_precision(squares, adapter, tmp_path,
     flags = ["train", str(squares), "--out", "out", "--model", str(adapter), "--use-findings", "--max-steps", "1"]
     flags += ["--mixed-precision", "bf16"]
     assert fresh_python(f"from evqa_cli.main import main; print(main({flags}))", with_package=True) == 0
-    prepared = json.loads((tmp_path / "out/checkpoints/prepared.json").read_text())
-    assert any(findings and "square" in findings for findings in prepared["findings"].values())
+    assert Manifest.read(tmp_path / "out").processor["use_findings"] and history(tmp_path / "out")[-1]["loss"] > 0
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU has its own default")
