@@ -1,6 +1,7 @@
 """The chain with optimum-intel's SmolVLM, for speed.py's --optimum-python: it answers one line of JSON at a time.
 
 It needs its own environment: pip install "optimum-intel[openvino]" "transformers<5"
+It does not use torchvision, so uninstall that if it fails to import.
 """
 
 import json
