@@ -30,10 +30,8 @@ class Graph:
     @cached_property
     def request(self) -> Any:
         options = self.options | {"INFERENCE_NUM_THREADS": str(torch.get_num_threads()), "ENABLE_CPU_PINNING": "NO"}
-        core, shared = (
-            shared_core(),
-            import_openvino().Tensor(np.frombuffer(self.weights, np.uint8), shared_memory=True),
-        )
+        core = shared_core()
+        shared = import_openvino().Tensor(np.frombuffer(self.weights, np.uint8), shared_memory=True)
         graph = core.read_model(self.file.read_text(encoding="utf-8"), shared)
         return core.compile_model(graph, "CPU", options).create_infer_request()
 
