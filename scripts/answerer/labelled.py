@@ -6,7 +6,7 @@ The file holds the labeller's own sentences, and only the ids of people's. docs/
 import json
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from processing.records import most_frequent
 from scripts.sample_data import SampleData
@@ -18,7 +18,6 @@ SUBJECTS = {"he": ("he is", "his"), "she": ("she is", "her"), "they": ("they are
 
 
 class Question(NamedTuple):
-    photo: Path
     text: str
     answer: str
 
@@ -29,19 +28,16 @@ class Labelled(NamedTuple):
 
 
 def peoples_questions(data: SampleData) -> dict[str, Question]:
-    """By data set and id, as in "vqa-x 1234". Most of VQA-X's photos are not at hand."""
-    rows: dict[str, tuple[dict[str, Any], list[str]]] = {}
+    """By data set and id, as in "vqa-x 1234"."""
+    asked: dict[str, tuple[str, list[str]]] = {}
     for name in ("train-without-photos", "train", "train-more"):
         for key, row in data.json(f"vqa-x/{name}.json").items():
-            rows[f"vqa-x {key}"] = row, [item["answer"] for item in row["answers"]]
+            asked[f"vqa-x {key}"] = row["question"], [item["answer"] for item in row["answers"]]
     for row in data.json("a-okvqa/train.json") + data.json("a-okvqa/train-more.json"):
-        rows[f"a-okvqa {row['question_id']}"] = row, row["direct_answers"]
+        asked[f"a-okvqa {row['question_id']}"] = row["question"], row["direct_answers"]
     for row in data.lines("coco/questions_train.jsonl") + data.lines("coco/yes-no_train.jsonl"):
-        rows[f"vqa {row['id']}"] = row, [row["answer"]]
-    return {
-        key: Question(data.coco_photo(row["image_id"]), row["question"], most_frequent(answers) or "")
-        for key, (row, answers) in rows.items()
-    }
+        asked[f"vqa {row['id']}"] = row["question"], [row["answer"]]
+    return {key: Question(text, most_frequent(answers) or "") for key, (text, answers) in asked.items()}
 
 
 def with_subject(sentence: str, subject: str | None) -> str:
