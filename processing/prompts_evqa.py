@@ -84,6 +84,10 @@ class Prompts:
             raise ValueError(f"{answer!r} is not one of the {len(self.answer_labels)} answers of this classifier")
         return [self.answer_labels.index(answer.lower())]
 
+    def rationale_tokens(self, rationale: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """Its token ids, as they follow the cue, and each one's span in it."""
+        return reply_tokens(self.tokenizer, self.prompt_end + self.rationale_cue, rationale)
+
     def taught_row(self, prompt: list[int], votes: Sequence[str], rationale: str | None, has_photo: bool) -> TaughtRow:
         row, answer = TaughtRow(), mode(votes) if votes else None
         row.add(prompt, "prompt")
@@ -92,7 +96,7 @@ class Prompts:
             row.add([*self.answer_ids(answer), self.end_token_id], "answer", is_taught=has_photo)
         if rationale:
             rationale = check_text(rationale, "rationale")
-            ids, spans = reply_tokens(self.tokenizer, self.prompt_end + self.rationale_cue, rationale)
+            ids, spans = self.rationale_tokens(rationale)
             row.add(self.cue_ids()[1:], "cue")
             row.add_rationale(rationale, ids[: self.max_rationale_tokens], spans[: self.max_rationale_tokens], answer)
             row.add([self.end_token_id], "rationale", is_taught=True)

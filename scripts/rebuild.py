@@ -18,6 +18,8 @@ def main(data: Path, work: Path) -> None:
         ["scripts.answerer.write_records", data, work],
         ["evqa_cli", "train", work / "records.jsonl", "--recipe", "shipped", "--out", work / "lora", "--resume"],
         ["scripts.shipping", "adapter", work / "lora"],
+        ["scripts.answerer.prefer", data, work],
+        ["scripts.shipping", "weights", work / "preferred"],
         ["scripts.answerer.fit_support", data],
     ]
     for step in steps:

@@ -2,6 +2,7 @@
 
 python -m scripts.shipping head HEAD.safetensors
 python -m scripts.shipping adapter FOLDER
+python -m scripts.shipping weights FOLDER
 """
 
 import shutil
@@ -32,10 +33,15 @@ def swap_head(adapter: Path, head_file: Path, config: GrounderConfig, box_thresh
     manifest.write(adapter)
 
 
-def ship_adapter(run: Path) -> None:
-    """The LoRA and heads of a finished `evqa train`, in float16."""
-    weights = {name: tensor.half() for name, tensor in read_tensors(run / WEIGHTS).items()}
+def ship_weights(adapter: Path) -> None:
+    """An adapter's LoRA and heads, in float16, under the shipped settings."""
+    weights = {name: tensor.half() for name, tensor in read_tensors(adapter / WEIGHTS).items()}
     write_adapter_weights(weights, DEFAULT_MODEL / WEIGHTS)
+
+
+def ship_adapter(run: Path) -> None:
+    """The weights and the settings of a finished `evqa train`."""
+    ship_weights(run)
     shutil.copy(run / "adapter_config.json", DEFAULT_MODEL)
     manifest = Manifest.read(run)
     manifest.processor.pop("answer_spellings", None)  # annotators' stray capitals, not codes to keep
@@ -50,4 +56,4 @@ if __name__ == "__main__":
         head = GrounderConfig(rivals=len(read_tensors(source)["rivals"]), judges_presence=True)
         swap_head(DEFAULT_MODEL, source, head, BOX_THRESHOLD)
     else:
-        ship_adapter(source)
+        {"adapter": ship_adapter, "weights": ship_weights}[part](source)

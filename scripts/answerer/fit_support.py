@@ -16,6 +16,7 @@ from modeling_evqa.manifest import Manifest
 from scripts.sample_data import SampleData, is_held_out, shuffle_key
 from train.calibration import fit_logistic
 
+from .graded import graded_photos
 from .labelled import labelled_photos
 
 MOST_TRUE_FLAGGED = 0.09
@@ -25,7 +26,7 @@ THRESHOLDS = [step / 100 for step in range(50, 0, -2)]
 
 def main(root: Path) -> None:
     data, explain = SampleData(root), load_pipeline()
-    trained_on, config = labelled_photos(data), explain.model.config
+    trained_on, config = {*labelled_photos(data), *graded_photos(data)}, explain.model.config
 
     def check(photo: Path, sentences: list[str]) -> list[Check]:
         return explain.checks([explain.processor.load_photo(photo)] * len(sentences), sentences)
@@ -39,7 +40,7 @@ def main(root: Path) -> None:
 
     rows = [row for name in ("train", "train-more") for row in data.json(f"vqa-x/{name}.json").values()]
     rationales = {data.coco_photo(row["image_id"]): row["explanation"] for row in rows}
-    unseen = sorted(rationales.keys() - trained_on.keys(), key=shuffle_key)[:RATIONALE_PHOTOS]
+    unseen = sorted(rationales.keys() - trained_on, key=shuffle_key)[:RATIONALE_PHOTOS]
     true = [one for photo in tqdm(unseen, mininterval=20) for one in check(photo, rationales[photo])]
     for config.support_threshold in THRESHOLDS:
         flagged = [np.mean([bool(one.unsupported) for one in checks]) for checks in (true, claims[::2], claims[1::2])]

@@ -34,8 +34,8 @@ MOST_CLAIMS = 6  # of SugarCrepe's pairs, for each photo
 
 
 class Lessons:
-    def __init__(self, data: SampleData) -> None:
-        self.data, self.generator = data, random.Random(0)
+    def __init__(self, data: SampleData, seed: int = 0) -> None:
+        self.data, self.generator = data, random.Random(seed)
         self.boxes = data.coco_boxes()
         self.together: dict[str, Counter[str]] = defaultdict(Counter)
         for boxes in self.boxes.values():
@@ -52,7 +52,7 @@ class Lessons:
 
     def by_photo(self) -> dict[Path, list[Lesson]]:
         return {
-            photo: list(dict.fromkeys([*own.lessons, *self._checks(photo, own), *self._built(photo)]))
+            photo: list(dict.fromkeys([*own.lessons, *self.checks(photo, own), *self.built(photo)]))
             for photo, own in labelled_photos(self.data).items()
         }
 
@@ -62,13 +62,13 @@ class Lessons:
     def _about(self, mean: float) -> int:
         return int(mean + self.generator.random())
 
-    def _checks(self, photo: Path, labelled: Labelled) -> list[Lesson]:
+    def checks(self, photo: Path, labelled: Labelled) -> list[Lesson]:
         count, reasons = self._about(CHECKED_PAIRS), [one.rationale for one in labelled.lessons if one.rationale]
         pairs = list(zip(self._sample(reasons, count), self._sample(labelled.false_sentences, count), strict=False))
         pairs += [(row["true"], row["false"]) for row in self._sample(self.claims.get(photo, []), MOST_CLAIMS)]
         return [lesson for true, false in pairs for lesson in (check_lesson(true, True), check_lesson(false, False))]
 
-    def _built(self, photo: Path) -> list[Lesson]:
+    def built(self, photo: Path) -> list[Lesson]:
         """Only where the grounder has not seen the photo, so that its findings are as noisy as on a user's."""
         if is_full_size(photo) and not is_held_out(photo):
             return []
