@@ -59,7 +59,7 @@ def write_answers(prompt: Context, candidates: Candidates, config: EvqaConfig) -
     written = [] if all(candidates) else beam_search(prompt, search)
     log_probs = ending_log_probs(prompt, candidates, end_ids[0]) if any(candidates) else []
     return [
-        Answer.likeliest(own, log_probs[row].tolist()) if own else Answer(written[row][0].ids, written[row][0].log_prob)
+        Answer.likeliest(own, log_probs[row]) if own else Answer(written[row][0].ids, written[row][0].log_prob)
         for row, own in enumerate(candidates)
     ]
 

@@ -79,11 +79,11 @@ def _options(live: list[tuple[int, Beam]], log_probs: torch.Tensor, search: Sear
     return options
 
 
-def ending_log_probs(prompt: Context, endings: Sequence[Sequence[list[int]]], end_id: int) -> list[torch.Tensor]:
+def ending_log_probs(prompt: Context, endings: Sequence[Sequence[list[int]]], end_id: int) -> list[list[float]]:
     """For each row, the log-probability that it goes on with each of its endings, and then ends."""
     first_log_probs = prompt.logits.float().log_softmax(-1)
     flat = [(row, ids) for row, own in enumerate(endings) for ids in own]
-    totals = []
+    totals: list[list[float]] = [[] for _ in endings]
     for start in range(0, len(flat), ENDINGS_AT_ONCE):
         rows, some = zip(*flat[start : start + ENDINGS_AT_ONCE], strict=True)
         ids, mask = pad_rows(some, prompt.rows.device, side="right")
@@ -91,8 +91,8 @@ def ending_log_probs(prompt: Context, endings: Sequence[Sequence[list[int]]], en
         targets = ids.new_tensor([token for ending in some for token in [*ending[1:], end_id]])
         losses = torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none")
         for row, ending, own in zip(rows, some, losses.split([len(ending) for ending in some]), strict=True):
-            totals.append(first_log_probs[row, ending[0]] - own.sum())
-    return list(torch.stack(totals).split([len(own) for own in endings]))
+            totals[row].append(float(first_log_probs[row, ending[0]] - own.sum()))
+    return totals
 
 
 def pad_rows(rows: Sequence[list[int]], device: torch.device, side: str = "left") -> tuple[torch.Tensor, torch.Tensor]:

@@ -61,7 +61,7 @@ def test_sampling_follows_the_probabilities():
 
 def test_the_likelihood_of_endings():
     first, none, last = ending_log_probs(started(3), [[[2, 3], [1]], [], [[1]] * 20], END)
-    assert torch.cat([first, last]).exp().tolist() == pytest.approx([0.1539] + [0.72] * 21) and len(none) == 0
+    assert [exp(value) for value in first + last] == pytest.approx([0.1539] + [0.72] * 21) and none == []
 
 
 def test_generation_settings_govern_the_rationale_alone(explain, photo):

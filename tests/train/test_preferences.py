@@ -6,11 +6,9 @@ from math import log
 import pytest
 import torch
 
-from modeling_evqa.context_evqa import Context
-from modeling_evqa.decoder_evqa import TorchDecoder
-from modeling_evqa.generation_evqa import pad_rows
 from scripts.answerer.graded import Grade, Graded, checks_on
-from scripts.answerer.prefer import answer_losses, preference_loss, reason_losses
+from scripts.answerer.prefer import branches_of, preference_loss, row_loss
+from scripts.answerer.tree import branch_log_probs
 
 
 def test_the_preference_is_the_share_of_the_good_reasons():
@@ -22,15 +20,16 @@ def test_the_preference_is_the_share_of_the_good_reasons():
 
 
 @torch.no_grad()
-def test_a_lone_good_reason_has_the_loss_of_an_ordinary_record(build, photo):
+def test_lone_good_reasons_in_one_tree_have_the_losses_of_ordinary_records(build, photo):
     model, processor = build()
-    batch = processor([photo], ["Which?"], ["red"], ["it is red"], findings=[None])
-    expected = model.eval()(**batch).loss_dict
-    prefix = model.encode_image(batch["prefixes"][0], batch["pixel_values"][0])
-    prompt = Context.unread(TorchDecoder(model.vlm), [prefix]).read(*pad_rows([processor.prompt_ids("Which?")], "cpu"))
-    rows = [Graded("Which?", "red", "red", {"it is red": Grade.SUPPORTING})]
-    torch.testing.assert_close(sum(answer_losses(prompt, rows, processor)), expected["ans"])
-    torch.testing.assert_close(sum(reason_losses(prompt, rows, processor)), expected["tr"])
+    lessons = [("Which one?", "red", "it is red"), ("Which one?", "red", "it is dark"), ("Which wall?", "no", "none")]
+    rows = [Graded(question, answer, answer, {reason: Grade.SUPPORTING}) for question, answer, reason in lessons]
+    branches = [branches_of(row, None, processor) for row in rows]
+    prefix = model.eval().encode_image(*processor.prepare_photo(processor.load_photo(photo)))
+    log_probs = branch_log_probs(model, prefix, [one for own in branches for one in own]).split(2)
+    for (question, answer, reason), *own in zip(lessons, rows, branches, log_probs, strict=True):
+        expected = model(**processor([photo], [question], [answer], [reason], findings=[None])).loss_dict
+        torch.testing.assert_close(row_loss(*own), expected["ans"] + expected["tr"])
 
 
 def test_the_check_is_taught_a_false_reason_beside_a_true_one():
