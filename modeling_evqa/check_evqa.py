@@ -95,21 +95,11 @@ def best_supported(
     check: Callable[[Sequence[Any], Sequence[str]], list[Check]],
     photos: Sequence[Any],
     beams: Sequence[Sequence[str]],
-    search_again: Callable[[list[int]], Sequence[Sequence[str]]] | None = None,
 ) -> list[Check]:
-    """For each photo its likeliest sentence, or where that is in doubt, the one that the photo bears out best.
-
-    `search_again` gives other sentences for some rows, in place of their further `beams`.
-    """
+    """For each photo its likeliest sentence, or where that is in doubt, the one that the photo bears out best."""
     chosen = check(photos, [own[0] for own in beams])
     doubtful = [row for row, one in enumerate(chosen) if one.unsupported or one.support < ASSURED_SUPPORT]
-    rivals = search_again(doubtful) if search_again and doubtful else [beams[row] for row in doubtful]
-    others = [
-        (row, text)
-        for row, own in zip(doubtful, rivals, strict=True)
-        for text in dict.fromkeys(own)
-        if text and text != beams[row][0]
-    ]
+    others = [(row, text) for row in doubtful for text in dict.fromkeys(beams[row]) if text and text != beams[row][0]]
     if others:
         checked = check([photos[row] for row, _ in others], [text for _, text in others])
         for (row, _), other in zip(others, checked, strict=True):

@@ -30,7 +30,6 @@ class EvqaConfig(PreTrainedConfig):
         refusal_token_id: The token that opens the answer "none", which is then given only if likelier than not.
         rationale_token_limit, rationale_beams, rationale_length_penalty: What the model's `generation_config` and a
             call leave unsaid. Beams are ranked by log-probability over length to the power of the penalty.
-        beams_in_doubt: Where the check doubts a rationale, the pipeline searches again with these, if they are more.
         calibration: Slope and intercept on the answer's log-odds, or None where `score` is uncalibrated.
         support_weights: Of the model's own yes or no and of the least likely thing, as log-odds, and an intercept.
         support_threshold: A sentence with less `support` is listed as unsupported.
@@ -57,7 +56,6 @@ class EvqaConfig(PreTrainedConfig):
     answer_token_limit: int = 16
     rationale_token_limit: int = 96
     rationale_beams: int = 1
-    beams_in_doubt: int = 1
     rationale_length_penalty: float = 1.0
     calibration: list[float] | None = None
     support_weights: Sequence[float] = (0.5, 0.5, 0.0)

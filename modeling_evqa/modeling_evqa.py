@@ -212,7 +212,8 @@ class EvqaModel(SavedModel):
         """
         if self.training:
             raise ValueError("call model.eval() before generate()")
-        search = rationale_search(self.vlm, self.config, self.generation_settings(generate_kwargs))
+        settings = given_settings({"generation_config": self.generation_config}) | given_settings(generate_kwargs)
+        search = rationale_search(self.vlm, self.config, settings)
         candidates = candidates or [[] for _ in input_ids]
         start, cross = self._start(photo_index, prefixes, pixel_values, question_ids, question_mask)
         self._check_room(start.tokens["input_ids"].shape[1] + input_ids.shape[1] + search.limit)
@@ -232,10 +233,6 @@ class EvqaModel(SavedModel):
             candidate_log_probs=[answer.candidate_log_probs for answer in answers],
             rationales=rationales,
         )
-
-    def generation_settings(self, generate_kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """What the user has set, in a call or else in `generation_config`."""
-        return given_settings({"generation_config": self.generation_config}) | given_settings(generate_kwargs)
 
     def ground(
         self,

@@ -123,16 +123,8 @@ class EvqaPipeline(Pipeline):
             candidates = self.processor.encode_candidates([row["candidates"] or [] for row in rows])
             findings = self.findings(photos, questions)
             generated = self.generate(photos, questions, findings, candidates=candidates, **generate_kwargs)
-            beams = self._sentences(generated)
-
-            def search_again(some: list[int]) -> list[list[str]]:
-                asked: list[Any] = [[values[row] for row in some] for values in (photos, questions, findings)]
-                options = {**generate_kwargs, "num_beams": self.model.config.beams_in_doubt}
-                answers = [[generated.answer_ids[row]] for row in some]
-                return self._sentences(self.generate(*asked, candidates=answers, **options))
-
-            may_search_again = self._may_search_again(generate_kwargs)
-            checks = best_supported(self.checks, photos, beams, search_again if may_search_again else None)
+            beams = [[self.processor.decode_rationale(beam.ids) for beam in own] for own in generated.rationales]
+            checks = best_supported(self.checks, photos, beams)
             results = []
             for index, (row, check) in enumerate(zip(rows, checks, strict=True)):
                 check = replace(check, is_disputed=self._disputes(row, findings[index], generated.probabilities[index]))
@@ -152,15 +144,6 @@ class EvqaPipeline(Pipeline):
                     result["reliance"] = phrase_reliance(self, row["image"], row["question"], result)
                 results.append(result)
         return results
-
-    def _sentences(self, generated: EvqaGeneration) -> list[list[str]]:
-        return [[self.processor.decode_rationale(beam.ids) for beam in own] for own in generated.rationales]
-
-    def _may_search_again(self, generate_kwargs: Mapping[str, Any]) -> bool:
-        """Not where the user has chosen the search, nor where a classifier has answered from the first rationale."""
-        config, given = self.model.config, self.model.generation_settings(generate_kwargs)
-        is_chosen = "num_beams" in given or given.get("do_sample")
-        return config.beams_in_doubt > config.rationale_beams and not is_chosen and not self.processor.answer_labels
 
     def _disputes(self, row: Mapping[str, Any], findings: str | None, probability: float) -> bool:
         """Whether the model is more sure than not of another answer than the given one, and so invents its reason."""

@@ -17,8 +17,8 @@ from modeling_evqa.presets import head_settings
 from processing.processing_evqa import EvqaProcessor
 
 BOX_THRESHOLD = 0.2
-# Chosen on 124 training questions that the LoRA never saw; docs/weights.md has the figures.
-DECODING = {"rationale_beams": 1, "beams_in_doubt": 4, "rationale_length_penalty": 1.0}
+# Chosen on 129 training questions that the LoRA never saw; docs/weights.md has the figures.
+DECODING = {"rationale_beams": 4, "rationale_length_penalty": 1.0}
 
 
 def swap_head(adapter: Path, head_file: Path, config: GrounderConfig, box_threshold: float) -> None:

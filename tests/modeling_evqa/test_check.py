@@ -64,22 +64,6 @@ def test_other_beams_are_checked_only_when_the_first_is_in_doubt():
     assert "better" not in asked
 
 
-def test_a_doubtful_rationale_is_searched_for_again_unless_the_search_was_chosen(explain, photo, monkeypatch):
-    generate, searches = explain.generate, []
-
-    def watched(*arguments, **options):
-        searches.append(options.get("num_beams"))
-        return generate(*arguments, **options)
-
-    monkeypatch.setattr(explain, "generate", watched)
-    explain.model.config.update({"rationale_beams": 1, "beams_in_doubt": 3, "support_weights": [0.0, 0.0, 5.0]})
-    sure = explain(photo, "Why?")
-    explain.model.config.support_weights = [0.0, 0.0, -5.0]
-    assert explain(photo, "Why?")["answer"] == sure["answer"]
-    explain(photo, "Why?", num_beams=1)
-    assert searches == [None, None, 3, 1]
-
-
 def test_only_a_doubtful_reason_lowers_the_score():
     assert lowered(0.9, support=0.8, penalty=1.0) == 0.9
     assert lowered(0.9, support=0.1, penalty=1.0) == pytest.approx(0.5, abs=1e-5)
