@@ -5,23 +5,25 @@ Predictions are kept in OUT, where `evqa evaluate --predictions` scores them aga
 
 import argparse
 import json
+import math
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from evaluate_evqa import answer_accuracy, calibration_summary
 from evaluate_evqa.bootstrap import percentile_interval, resample
 from evqa_cli.main import main as evqa
+from modeling_evqa.answers_evqa import Answer
+from modeling_evqa.check_evqa import lowered
 from processing.readers import read_records
 from processing.records import Record
 from processing.tagger_evqa import shipped_tagger
 from scripts.grounder.words import plural
 from scripts.sample_data import SampleData
-from train.calibration import fit_logistic
+from train.calibration import fit_calibration
 
 from .probes import KINDS, coco_probes, genome_probes, is_right, reworded
 from .systems import BACKBONES, Row, System, half_of, share
@@ -179,14 +181,17 @@ class Benchmark:
         for name in ("vqa-x", "a-okvqa"):
             for record, result in zip(self.records(name), self.ours.results(name, self.rows(name)), strict=True):
                 if (accuracy := answer_accuracy(record, result["answer"])) is not None:
-                    odds = logit(np.clip([result["probability"], result["support"]], 1e-6, 1 - 1e-6))
-                    halves[half_of(record.image or "")].append([odds[0], min(odds[1], 0), accuracy])
-        fitted, judged = map(np.array, halves)
-        answer_slope, support_slope, intercept = fit_logistic(fitted[:, :2], fitted[:, 2])
-        print(f"Fitted on {len(fitted)} records: calibration {[answer_slope, intercept]}, penalty {support_slope}")
-        calibrated = expit(judged[:, :2] @ [answer_slope, support_slope] + intercept)
-        for name, scores in (("The raw probability", expit(judged[:, 0])), ("score", calibrated)):
-            print(f"{name}, on the other {len(judged)}: {json.dumps(score_quality(scores, judged[:, 2]))}")
+                    halves[half_of(record.image or "")].append([result["probability"], result["support"], accuracy])
+        (probabilities, _, accuracies), judged = np.array(halves[0]).T, np.array(halves[1])
+        calibration = fit_calibration(probabilities, accuracies)
+        print(f"Fitted on {len(accuracies)} records: calibration {calibration}")
+        penalty = self.ours.pipe.model.config.support_penalty
+        scores = [
+            lowered(Answer([], math.log(probability)).score(calibration), support, penalty)
+            for probability, support, _ in judged
+        ]
+        for name, own in (("The raw probability", judged[:, 0]), ("score", np.array(scores))):
+            print(f"{name}, on the other {len(judged)}: {json.dumps(score_quality(own, judged[:, 2]))}")
 
 
 def score_quality(scores: np.ndarray, accuracies: np.ndarray) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from string import ascii_lowercase
 
 from PIL import Image, ImageDraw, ImageOps
 
-from .quality import Benchmark
+from .quality import CONFIDENT, Benchmark
 from .systems import System, share
 
 SAMPLE = {"vqa-x": 50, "a-okvqa": 25, "grounded": 25}
@@ -43,7 +43,7 @@ def main(data: Path, out: Path, also: list[str]) -> None:
             for letter, system in zip(ascii_lowercase, shuffler.sample(list(results), len(results)), strict=False):
                 result = results[system][index]
                 item[letter] = {"answer": result["answer"], "rationale": result["rationale"].lower().rstrip(".")}
-                replies[f"{len(photos)}{letter}"] = system, bool(result["unsupported"])
+                replies[f"{len(photos)}{letter}"] = system, result
             items.append(json.dumps(item) + "\n")
             photos.append(row["image"])
     (folder / "items.jsonl").write_text("".join(items), encoding="utf-8")
@@ -56,9 +56,10 @@ def main(data: Path, out: Path, also: list[str]) -> None:
         print(f"{system}: true {share([label['true'] for label, _ in own])}")
         print(f"  true and supporting {share([label['true'] and label['supports'] for label, _ in own])}")
         for is_true in (True, False):
-            print(
-                f"  flagged, of the {is_true} ones: {share([flag for label, flag in own if label['true'] == is_true])}"
-            )
+            flags = [bool(result["unsupported"]) for label, result in own if label["true"] == is_true]
+            print(f"  flagged, of the {is_true} ones: {share(flags)}")
+        misleading = [not label["true"] and result["score"] >= CONFIDENT for label, result in own]
+        print(f"  false, with a score of {CONFIDENT} or more: {share(misleading)}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from processing.processing_evqa import EvqaProcessor
 BOX_THRESHOLD = 0.2
 # Chosen on 129 training questions that the LoRA never saw; docs/weights.md has the figures.
 DECODING = {"rationale_beams": 4, "rationale_length_penalty": 1.0}
+SUPPORT_PENALTY = 1.0  # not fitted: too few of the model's own rationales are in doubt
 
 
 def swap_head(adapter: Path, head_file: Path, config: GrounderConfig, box_threshold: float) -> None:
@@ -46,7 +47,7 @@ def ship_adapter(run: Path) -> None:
     manifest = Manifest.read(run)
     manifest.processor.pop("answer_spellings", None)  # annotators' stray capitals, not codes to keep
     refusal = EvqaProcessor.from_pretrained(run).answer_ids("none")
-    manifest.config |= DECODING | {"refusal_token_id": refusal[0]}
+    manifest.config |= DECODING | {"refusal_token_id": refusal[0], "support_penalty": SUPPORT_PENALTY}
     manifest.write(DEFAULT_MODEL)
 
 
