@@ -18,7 +18,7 @@ from .labelled import Labelled, labelled_photos, peoples_questions
 from .lessons import Lessons
 
 GRADES = Path(__file__).with_name("grades.jsonl")
-LONE_TRUE_CHECKED = 0.4  # the share of questions with no false reason; it keeps the check's "yes" and "no" about even
+LONE_TRUE_CHECKED = 0.4  # of the questions with no false reason, so that "yes" and "no" stay about even
 BUILT_KEPT = 0.5  # of a photo's newly built questions
 GENOME_PHOTOS, BLANK_PHOTOS = 40, 6
 

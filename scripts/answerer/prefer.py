@@ -35,7 +35,6 @@ PHOTOS_A_STEP = 3
 FROZEN_LAYERS = 10  # the lowest of the decoder's thirty, which then need no backward pass
 SHARPNESS = 0.5  # a reason's weight among its rivals is its probability to this power
 SUPPORT_WEIGHT = 0.5  # beside truth's 1
-STEPS_BETWEEN_SAVES = 10
 
 
 def preference_loss(log_probs: torch.Tensor, grades: Sequence[Grade], lowest: Grade) -> torch.Tensor:
@@ -50,9 +49,9 @@ def branches_of(row: Graded, findings: str | None, processor: EvqaProcessor) -> 
     """The answer, and then each reason."""
     prompt, end = processor.prompt_ids(row.question, findings), [processor.end_token_id]
     branches = [Branch(prompt, processor.answer_ids(row.answer or "none") + end)]
-    for reason in row.reasons:
+    if row.reasons:
         cued = prompt + processor.answer_ids(row.explained) + processor.cue_ids()
-        branches.append(Branch(cued, processor.rationale_tokens(reason)[0] + end))
+        branches += [Branch(cued, processor.rationale_tokens(reason)[0] + end) for reason in row.reasons]
     return branches
 
 
@@ -82,11 +81,11 @@ def trainable_weights(adapted: PeftModel) -> list[torch.Tensor]:
     return [weight for weight in layers.parameters() if weight.requires_grad]
 
 
-def train(adapted: PeftModel, photos: Sequence[Path], loss_of: Callable[[Path], torch.Tensor], out: Path) -> None:
+def train(adapted: PeftModel, photos: Sequence[Path], loss_of: Callable[[Path], torch.Tensor]) -> None:
     weights, batches = trainable_weights(adapted), chunks(photos, PHOTOS_A_STEP)
     optimizer = torch.optim.AdamW(weights, LEARNING_RATE, weight_decay=0)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: learning_rate_factor(step, len(batches)))
-    for step, batch in enumerate(bar := tqdm(batches, mininterval=20), start=1):
+    for batch in (bar := tqdm(batches, mininterval=20)):
         for photo in batch:
             loss = loss_of(photo)
             loss.backward()
@@ -95,8 +94,6 @@ def train(adapted: PeftModel, photos: Sequence[Path], loss_of: Callable[[Path], 
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
-        if step % STEPS_BETWEEN_SAVES == 0 or step == len(batches):
-            write_adapter_weights(adapter_weights(adapted), out / WEIGHTS)
 
 
 def main(root: Path, work: Path) -> None:
@@ -119,8 +116,9 @@ def main(root: Path, work: Path) -> None:
         losses = map(row_loss, rows, branches, log_probs.split([len(own) for own in branches]))
         return sum(losses) * len(lessons) / len(records) / PHOTOS_A_STEP  # every question weighs the same
 
+    train(adapted, random.Random(0).sample(list(lessons), len(lessons)), loss_of)
     shutil.copytree(DEFAULT_MODEL, work / "preferred", dirs_exist_ok=True)
-    train(adapted, random.Random(0).sample(list(lessons), len(lessons)), loss_of, work / "preferred")
+    write_adapter_weights(adapter_weights(adapted), work / "preferred" / WEIGHTS)
 
 
 if __name__ == "__main__":

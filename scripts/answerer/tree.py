@@ -18,9 +18,10 @@ def branch_log_probs(model: EvqaModel, prefix: Prefix, branches: Sequence[Branch
     """(branches,): the log-probability of each ending after its context. `prefix` is SmolVLM's, encoded."""
     nodes: dict[tuple[int, int], int] = {}  # by parent and token
     predictors = []  # for each token of each ending, the node before it
+    opening = prefix["input_ids"][0].tolist()
     for branch in branches:
         path = [-1]
-        for token in [*prefix["input_ids"][0].tolist(), *branch.context, *branch.ending[:-1]]:
+        for token in [*opening, *branch.context, *branch.ending[:-1]]:
             path.append(nodes.setdefault((path[-1], token), len(nodes)))
         predictors += path[-len(branch.ending) :]
     sees = torch.eye(len(nodes), dtype=torch.bool)  # each node sees itself and its ancestors
