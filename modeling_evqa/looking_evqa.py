@@ -1,12 +1,21 @@
 """Run the grounder on sentences about photos."""
 
+import math
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from .check_evqa import CHECK_OPENING
+
+PRESENCE_QUESTION = "Is there a {}?"
+
+
+def question_key(question: str) -> str:
+    """The same for questions that differ only in letter case, spacing or punctuation."""
+    return " ".join(re.findall(r"\w+", question.casefold()))
 
 
 @dataclass(eq=False, repr=False)
@@ -37,6 +46,10 @@ class Looker:
             sightings[row] = own
         return sightings
 
+    def look_for(self, photo: Any, things: Sequence[str]) -> list[list[Any]]:
+        """Each thing's sightings, as if one had asked whether it is there."""
+        return self.look([photo] * len(things), [PRESENCE_QUESTION.format(thing) for thing in things])
+
     def findings(self, photos: Sequence[Any], questions: Sequence[str]) -> list[str | None]:
         """What goes into each question's prompt; None where there is nothing to report, or the model takes none."""
         if not self.processor.use_findings or self.model.grounder is None:
@@ -47,5 +60,15 @@ class Looker:
         sightings = self.look([photos[row] for row in asked], [questions[row] for row in asked])
         found: list[str | None] = [None] * len(questions)
         for row, own in zip(asked, sightings, strict=True):
-            found[row] = self.processor.grounding.findings(own, threshold, photos[row].is_blank)
+            clues = self._clues(photos[row], questions[row])
+            found[row] = self.processor.grounding.findings(clues + own, threshold, photos[row].is_blank)
         return found
+
+    def _clues(self, photo: Any, question: str) -> list[Any]:
+        """Each is plainly found or not, by the cut that parted the taught answers: a few rows teach nothing subtler."""
+        cuts = self.processor.clues.get(question_key(question), {})
+        return [
+            replace(sighting, log_odds=math.inf if sighting.log_odds > cut else -math.inf)
+            for cut, sightings in zip(cuts.values(), self.look_for(photo, list(cuts)), strict=True)
+            for sighting in sightings
+        ]

@@ -38,6 +38,8 @@ class EvqaProcessor(Prompts, SavedProcessor):
         ground_on: The sentence whose phrases are boxed: "rationale" or "question".
         image_splitting: For SmolVLM: read a photo as up to 17 tiles, in place of one.
         use_findings: Whether the grounder's findings on a question go into its prompt.
+        clues: For questions that the model was taught, further things to look for, each with the log-odds above
+            which it counts as found.
         prompts: The settings of `Prompts`.
     """
 
@@ -48,6 +50,7 @@ class EvqaProcessor(Prompts, SavedProcessor):
         ground_on: str = "rationale",
         image_splitting: bool = False,
         use_findings: bool = False,
+        clues: Mapping[str, Mapping[str, float]] | None = None,
         **prompts: Any,
     ) -> None:
         if ground_on not in ("rationale", "question"):
@@ -59,6 +62,7 @@ class EvqaProcessor(Prompts, SavedProcessor):
         self.ground_on = ground_on
         self.image_splitting = image_splitting
         self.use_findings = use_findings
+        self.clues = dict(clues or {})
         self.find: Callable[[Sequence[Photo], Sequence[str]], list[str | None]] | None = None  # see `use_model`
 
     def use_model(self, model: Any) -> None:

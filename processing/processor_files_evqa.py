@@ -14,7 +14,8 @@ from .chat_evqa import FORMAT_1_PROMPTS
 from .phrasing_evqa import GroundingProcessor
 from .prompts_evqa import Prompts
 
-SETTINGS = ("ground_on", "image_splitting", "use_findings", *(setting.name for setting in fields(Prompts)[1:]))
+PROMPT_SETTINGS = [setting.name for setting in fields(Prompts) if setting.name != "tokenizer"]
+SETTINGS = ("ground_on", "image_splitting", "use_findings", "clues", *PROMPT_SETTINGS)
 SETTINGS_FILE = "processor_config.json"
 BACKBONE_FOLDER = "backbone_processor"
 HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "revision", "token")

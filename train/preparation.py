@@ -1,9 +1,10 @@
-"""What the starting model adds to a run: its findings on each question, and the replies to keep.
+"""What the starting model adds to a run: the clues to look for, its findings, and the replies to keep.
 
 They are stored with the checkpoints, so that a resumed run has the same ones whatever has shipped since.
 """
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from modeling_evqa.looking_evqa import Looker
 from processing.atomic import write_atomically
 from processing.records import Record
 
+from .clues import find_clues
 from .collation import Collator
 from .data import Example, chunks
 from .replay import general_replies
@@ -45,21 +47,25 @@ class Preparation:
     def load_or_make(
         self, records: Sequence[Record], held_out: Sequence[Record], seed: int, replays: bool, file: Path
     ) -> None:
-        photos = self.collate.photos
+        photos, processor = self.collate.photos, self.collate.processor
         if not file.exists():
             self.model.eval()
-            self._look([*records, *held_out])
-            if replays and not self.collate.processor.answer_labels:
+            if replays and not processor.answer_labels:
                 self.replies = general_replies(records, self._reply, seed)
+            if self._uses_findings:
+                # An earlier run's clues stay, unless this one finds others.
+                processor.clues = processor.clues | find_clues(records, self.replies, self._presence, seed)
+            self._look([*records, *held_out])
             replies = [
                 [photos[one.image or ""].digest, one.question, one.answers, one.rationales] for one in self.replies
             ]
             file.parent.mkdir(exist_ok=True)
-            write_atomically(file, json.dumps({"findings": self.known, "replies": replies}).encode())
+            made = {"clues": processor.clues, "findings": self.known, "replies": replies}
+            write_atomically(file, json.dumps(made).encode())
         paths = {photos[record.image].digest: record.image for record in records if record.image}
         try:
             stored = json.loads(file.read_bytes())
-            self.known = stored["findings"]
+            self.known, processor.clues = stored["findings"], stored.get("clues", {})
             self.replies = [
                 Record("replay", question, paths[digest], answers=answers, rationales=rationales)
                 for digest, question, answers, rationales in stored["replies"]
@@ -75,18 +81,26 @@ class Preparation:
         features = [tower(place.path, self.collate.photos[place.path])["features"] for place in distinct]
         return [distinct.index(place) for place in places], torch.cat(features)
 
+    @property
+    def _uses_findings(self) -> bool:
+        collate = self.collate
+        return collate.processor.use_findings and "regions" in collate.towers and not collate.only_grounding
+
+    def _place(self, record: Record) -> _Place:
+        photo = self.collate.photos[record.image or ""]
+        return _Place(record.image or "", photo.size, photo.is_blank)
+
+    def _presence(self, record: Record, things: Sequence[str]) -> list[float]:
+        with torch.autocast(self.model.device.type, enabled=False):
+            seen = self.looker.look_for(self._place(record), things)
+        return [min((sighting.log_odds for sighting in own), default=-math.inf) for own in seen]
+
     def _look(self, records: Sequence[Record]) -> None:
-        if (
-            not self.collate.processor.use_findings
-            or "regions" not in self.collate.towers
-            or self.collate.only_grounding
-        ):
+        if not self._uses_findings:
             return
         new = {self._key(record): record for record in records if record.image}
         for keys in tqdm(chunks(sorted(new), RECORDS_AT_ONCE), desc="Looking", unit="batch", delay=2, leave=False):
-            paths = [new[key].image or "" for key in keys]
-            photos = self.collate.photos
-            places = [_Place(path, photos[path].size, photos[path].is_blank) for path in paths]
+            places = [self._place(new[key]) for key in keys]
             with torch.autocast(self.model.device.type, enabled=False):  # as in the pipeline
                 findings = self.looker.findings(places, [new[key].question for key in keys])
             self.known.update(zip(keys, findings, strict=True))

@@ -98,8 +98,11 @@ def train(
             collate.findings = prepared.findings
             with accelerator.autocast():
                 prepared.load_or_make(records, validation, settings.seed, bool(replay), prepared_file)
+        start.manifest.processor["clues"] = processor.clues
         loop = Loop(accelerator, model, collate, settings, out)
         log(", ".join(f"{name}: {value}" for name, value in run["data"].items()))
+        for question, things in processor.clues.items():
+            log(f'Asked "{question}", the model will look for: {", ".join(things)}.')
         log(f"Training {sum(weight.numel() for weight in loop.weights.values()):,} parameters for {loop.steps} steps.")
         if accelerator.num_processes > 1:
             log(f"Each batch is shared among {accelerator.num_processes} processes.")
