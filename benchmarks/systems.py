@@ -73,7 +73,11 @@ class System:
             questions = [row["question"] for row in some]
             seen = self.pipe.findings(photos, questions) if findings else None
             generated = self.pipe.generate(photos, questions, seen, explain=False)
-            return [{"answer": self.pipe.processor.decode_answer(ids)} for ids in generated.answer_ids]
+            answers = [self.pipe.processor.decode_answer(ids) for ids in generated.answer_ids]
+            for index, row in enumerate(some):
+                if findings and answers[index] == "none":  # the pipeline may withdraw a refusal
+                    answers[index] = self.pipe_results([row])[0]["answer"]
+            return [{"answer": answer} for answer in answers]
 
         return self._kept(f"{name}-answers" + ("" if findings else "-unaided"), rows, answer)
 

@@ -44,17 +44,21 @@ class SureRefusals(LogitsProcessor):
     """Refusing has one wording and answering has many, so "none" can be the likeliest answer while it is unlikely."""
 
     token_id: int
+    barred_rows: Sequence[int] = ()
 
     def __call__(self, seen: torch.Tensor, log_probs: torch.Tensor) -> torch.Tensor:
         if seen.shape[1] == 1:  # the answer's first token
             log_probs[log_probs[:, self.token_id] < math.log(0.5), self.token_id] = -math.inf
+            log_probs[list(self.barred_rows), self.token_id] = -math.inf
         return log_probs
 
 
-def write_answers(prompt: Context, candidates: Candidates, config: EvqaConfig) -> list[Answer]:
+def write_answers(
+    prompt: Context, candidates: Candidates, config: EvqaConfig, must_answer: Sequence[int] = ()
+) -> list[Answer]:
     """Each row's likeliest candidate, or where it has none, the decoder's own greedy answer."""
     end_ids = config.end_token_ids or [0]
-    rules = [] if config.refusal_token_id is None else [SureRefusals(config.refusal_token_id)]
+    rules = [] if config.refusal_token_id is None else [SureRefusals(config.refusal_token_id, must_answer)]
     search = Search(end_ids, config.answer_token_limit, processors=LogitsProcessorList(rules))
     written = [] if all(candidates) else beam_search(prompt, search)
     log_probs = ending_log_probs(prompt, candidates, end_ids[0]) if any(candidates) else []

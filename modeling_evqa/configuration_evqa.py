@@ -27,7 +27,8 @@ class EvqaConfig(PreTrainedConfig):
         merge_patches: Whether SmolVLM's tower merges like patches as it goes, which saves a third of its work.
         box_threshold: The lowest score of a box that the pipeline returns.
         end_token_ids: The tokens that end a reply. The first is the one that training teaches.
-        refusal_token_id: The token that opens the answer "none", which is then given only if likelier than not.
+        refusal_token_id: The token that opens the answer "none", which is then given only if likelier than not,
+            and by the pipeline only if the check does not find the missing thing.
         rationale_token_limit, rationale_beams, rationale_length_penalty: What the model's `generation_config` and a
             call leave unsaid. Beams are ranked by log-probability over length to the power of the penalty.
         calibration: Slope and intercept on the answer's log-odds, or None where `score` is uncalibrated.

@@ -201,6 +201,7 @@ class EvqaModel(SavedModel):
         question_mask: Tensor | None = None,
         candidates: Candidates | None = None,
         explain: bool = True,
+        must_answer: Sequence[int] = (),
         **generate_kwargs: Any,
     ) -> EvqaGeneration:
         """The answers and their rationales, from a processor batch that has no targets.
@@ -208,6 +209,7 @@ class EvqaModel(SavedModel):
         Args:
             candidates: From `EvqaProcessor.encode_candidates`. A row that has some is answered with the likeliest.
             explain: False writes no rationale, unless the answer needs one.
+            must_answer: The rows that may not open their answer with `config.refusal_token_id`.
             generate_kwargs: Transformers' generation settings, for the rationale. They override `generation_config`.
         """
         if self.training:
@@ -219,7 +221,7 @@ class EvqaModel(SavedModel):
         self._check_room(start.tokens["input_ids"].shape[1] + input_ids.shape[1] + search.limit)
         prompt = start.read(input_ids, attention_mask)
         if self.answer_head is None:
-            answers = write_answers(prompt, candidates, self.config)
+            answers = write_answers(prompt, candidates, self.config, must_answer)
             rationales = explain_answers(prompt, answers, cue_ids, search) if explain else [[] for _ in answers]
         else:
             rationales = beam_search(prompt, search)

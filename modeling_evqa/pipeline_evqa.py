@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,7 @@ from .inputs_evqa import as_rows, row_candidates, split_options
 from .looking_evqa import Looker
 from .memory_evqa import FeatureMemory
 from .outputs_evqa import EvqaGeneration
+from .refusals_evqa import refuted_refusals
 from .reliance_evqa import Box, phrase_reliance, probability_drops
 from .saving_evqa import push
 
@@ -122,7 +124,10 @@ class EvqaPipeline(Pipeline):
         with self._lock:
             candidates = self.processor.encode_candidates([row["candidates"] or [] for row in rows])
             findings = self.findings(photos, questions)
-            generated = self.generate(photos, questions, findings, candidates=candidates, **generate_kwargs)
+            generate = partial(self.generate, photos, questions, findings, candidates=candidates, **generate_kwargs)
+            generated = generate()
+            if refuted := refuted_refusals(self, photos, questions, generated):
+                generated = generate(must_answer=refuted)
             beams = [[self.processor.decode_rationale(beam.ids) for beam in own] for own in generated.rationales]
             checks = best_supported(self.checks, photos, beams)
             results = []

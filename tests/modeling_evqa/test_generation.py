@@ -51,6 +51,7 @@ def test_a_refusal_must_be_likelier_than_all_other_answers_together():
         [0, 0.35, 0.25, 0.6, 0.3, 0.1]
     )
     assert SureRefusals(token_id=0)(later, chances.log()).argmax(1).tolist() == [0, 0]
+    assert SureRefusals(token_id=0, barred_rows=[1])(first, chances.log()).argmax(1).tolist() == [1, 1]
 
 
 def test_sampling_follows_the_probabilities():
