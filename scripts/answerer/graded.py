@@ -14,7 +14,7 @@ from scripts.grounder.canvases import blank_photos
 from scripts.sample_data import SampleData
 
 from .built import Lesson, blank_lessons, check_lesson
-from .labelled import Labelled, labelled_photos, peoples_questions
+from .labelled import labelled_photos, peoples_questions
 from .lessons import Lessons
 
 GRADES = Path(__file__).with_name("grades.jsonl")
@@ -68,7 +68,7 @@ def second_lessons(data: SampleData, blank_folder: Path) -> dict[Path, list[Grad
     generator, beside = lessons.generator, {}
     for photo in [*graded, *[photo for photo in labelled if photo in data.genome][:GENOME_PHOTOS]]:
         beside[photo] = [one for one in lessons.built(photo) if generator.random() < BUILT_KEPT]
-        beside[photo] += lessons.checks(photo, Labelled([], []))  # SugarCrepe's alone
+        beside[photo] += lessons.sugarcrepe_checks(photo)
         beside[photo] += [one for own in graded.get(photo, []) for one in checks_on(own, generator)]
         if photo in labelled:
             beside[photo].append(generator.choice(labelled[photo].lessons))

@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,10 @@ BUILT = {
 SMALL_COPY_SHARE, GENOME_SHARE = 0.2, 2.0
 CHECKED_PAIRS = 1.2  # of a true and a false labelled sentence, for each photo
 MOST_CLAIMS = 6  # of SugarCrepe's pairs, for each photo
+
+
+def _check_lessons(pairs: Iterable[tuple[str, str]]) -> list[Lesson]:
+    return [lesson for true, false in pairs for lesson in (check_lesson(true, True), check_lesson(false, False))]
 
 
 class Lessons:
@@ -64,9 +68,12 @@ class Lessons:
 
     def checks(self, photo: Path, labelled: Labelled) -> list[Lesson]:
         count, reasons = self._about(CHECKED_PAIRS), [one.rationale for one in labelled.lessons if one.rationale]
-        pairs = list(zip(self._sample(reasons, count), self._sample(labelled.false_sentences, count), strict=False))
-        pairs += [(row["true"], row["false"]) for row in self._sample(self.claims.get(photo, []), MOST_CLAIMS)]
-        return [lesson for true, false in pairs for lesson in (check_lesson(true, True), check_lesson(false, False))]
+        pairs = zip(self._sample(reasons, count), self._sample(labelled.false_sentences, count), strict=False)
+        return _check_lessons(pairs) + self.sugarcrepe_checks(photo)
+
+    def sugarcrepe_checks(self, photo: Path) -> list[Lesson]:
+        rows = self._sample(self.claims.get(photo, []), MOST_CLAIMS)
+        return _check_lessons((row["true"], row["false"]) for row in rows)
 
     def built(self, photo: Path) -> list[Lesson]:
         """Only where the grounder has not seen the photo, so that its findings are as noisy as on a user's."""
