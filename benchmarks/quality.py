@@ -31,6 +31,7 @@ from .systems import BACKBONES, Row, System, half_of, share
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SETS = {"vqa-x": "vqa-x/dev.json", "a-okvqa": "a-okvqa/dev.json", "grounded": "grounded/dev.jsonl"}
 CONFIDENT = 0.7
+CHANCE_TRIALS = 1_000
 
 
 def run(*arguments: Any) -> None:
@@ -80,14 +81,15 @@ class Benchmark:
         print_probes("evqa without findings", probes, self.ours.answers("probes", probes, findings=False))
 
     def larger_backbone(self) -> None:
-        """On every third photo of the probes, since it is slow."""
-        photos = list(dict.fromkeys(row["image"] for row in self.coco_probes))[::3]
-        probes = [row for row in self.coco_probes if row["image"] in photos]
+        """What findings and the check do for an untrained model. On every third photo, since it is slow."""
         larger = System("500M", self.out, BACKBONES["500M"], merge_patches=True)
+        probes, claims = every_third_photo(self.coco_probes), every_third_photo(self.claim_rows)
         print_probes("256M, untrained", probes, self.bare.answers("probes", probes, findings=False))
         print_probes("500M, untrained", probes, larger.answers("probes", probes, findings=False))
         print_probes("500M, untrained, with findings", probes, larger.answers("probes", probes))
         print_probes("evqa", probes, self.ours.answers("probes", probes))
+        for system in (larger, self.ours):
+            print_claims(system.name, system.checks("claims", claims))
 
     def outside_coco(self) -> None:
         probes = genome_probes(self.data)
@@ -145,15 +147,8 @@ class Benchmark:
         )
 
     def claims(self) -> None:
-        for system, names in ((self.ours, ("support", "agreement", "weakest")), (self.bare, ("agreement",))):
-            checks = system.checks("claims", self.claim_rows)
-            for name in names:
-                true, false = np.array([one[name] for one in checks]).reshape(-1, 2).T
-                even = 0.5 if name == "support" else 0
-                judged = ((true >= even) * 1.0 + (false < even)) / 2
-                print(f"{system.name}, {name}: pairs {share(true > false)}; single sentences {share(judged)}")
-            flagged = np.array([bool(one["unsupported"]) for one in checks]).reshape(-1, 2).T
-            print(f"{system.name}, flagged: true {share(flagged[0])}; false {share(flagged[1])}")
+        for system in (self.ours, self.bare):
+            print_claims(system.name, system.checks("claims", self.claim_rows))
 
     def float32(self) -> None:
         """The fast path's figures less those of plain torch, on the same records."""
@@ -192,6 +187,14 @@ class Benchmark:
         ]
         for name, own in (("The raw probability", judged[:, 0]), ("score", np.array(scores))):
             print(f"{name}, on the other {len(judged)}: {json.dumps(score_quality(own, judged[:, 2]))}")
+        print("The calibration error of chance alone, 5th, 50th and 95th percentiles:", chance_error(np.array(scores)))
+
+
+def chance_error(scores: np.ndarray) -> list[float]:
+    """What so few records would measure if each answer were right with exactly the probability of its score."""
+    outcomes = np.random.default_rng(0).random((CHANCE_TRIALS, len(scores))) < scores
+    errors = [calibration_summary(scores.tolist(), own.tolist())["ece"] for own in outcomes]
+    return np.percentile(errors, [5, 50, 95]).round(3).tolist()
 
 
 def score_quality(scores: np.ndarray, accuracies: np.ndarray) -> dict[str, Any]:
@@ -209,6 +212,21 @@ def score_quality(scores: np.ndarray, accuracies: np.ndarray) -> dict[str, Any]:
         name: np.round([statistic(np.ones(len(scores))), *(percentile_interval(own) or [])], 3).tolist()
         for (name, statistic), own in zip(statistics.items(), samples, strict=True)
     }
+
+
+def every_third_photo(rows: list[Row]) -> list[Row]:
+    photos = list(dict.fromkeys(row["image"] for row in rows))[::3]
+    return [row for row in rows if row["image"] in photos]
+
+
+def print_claims(title: str, checks: list[Row]) -> None:
+    """`checks` are of a true caption, then its false twin, and so on."""
+    for name, even_odds in {"support": 0.5, "agreement": 0, "weakest": 0}.items():
+        true, false = np.array([one[name] for one in checks]).reshape(-1, 2).T
+        judged = ((true >= even_odds) * 1.0 + (false < even_odds)) / 2
+        print(f"{title}, {name}: pairs {share(true > false)}; single sentences {share(judged)}")
+    flagged = np.array([bool(one["unsupported"]) for one in checks]).reshape(-1, 2).T
+    print(f"{title}, flagged: true {share(flagged[0])}; false {share(flagged[1])}")
 
 
 def print_probes(title: str, probes: list[Row], results: list[Row]) -> None:
