@@ -52,6 +52,8 @@ def main(argv: list[str] | None = None) -> int:
 
 def command() -> None:
     """`main`, as a whole process."""
+    # Imports and loading make a million lasting objects, and each full collection goes through them all again.
+    gc.set_threshold(*gc.get_threshold()[:2], 1_000)
     status = main()
     gc.freeze()  # or Python takes a second, as it ends, to collect what the system is about to free
     sys.exit(status)

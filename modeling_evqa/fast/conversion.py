@@ -1,18 +1,15 @@
 """Tracing a model's parts into OpenVINO's graphs."""
 
 import importlib.util
-import os
 import platform
-import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import nn
@@ -26,11 +23,12 @@ from ..backbones import TILING_TYPES
 from ..merging_evqa import merging_patches
 from ..modeling_evqa import EvqaModel
 from ..storage import files_digest
+from .graphs import import_openvino
 from .int8 import made_up_picture, prefers_int8, quantise, takes_int8_towers
+from .rewriting import join_products, keep_cache_inside, quantise_weights
 
 PARTS = ("image", "regions", "decoder")
 TOWER_VERSION = 4  # keys the cached features, so raise it when a converted tower's output changes
-STEP_INPUTS = ("embeddings", "attention_mask", "position_ids", "scored", "beam_idx")
 
 
 def is_available(device: torch.device) -> bool:
@@ -48,18 +46,6 @@ def build_key() -> str:
     sources = [*root.rglob("*.py"), *root.parent.glob("processing/*_evqa.py"), *root.parent.glob("processing/tagger/*")]
     versions = map(version, ("openvino", "torch", "transformers"))
     return " ".join([files_digest(sorted(sources)), *versions, f"int8={prefers_int8()}"])
-
-
-@cache
-def import_openvino() -> Any:
-    # Importing OpenVINO reports usage to its makers, unless this module is absent.
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-    # Its kernels obey oneDNN's cap on the instruction set, and it fails unless it chooses them under the same one.
-    if cap := os.environ.get("ONEDNN_MAX_CPU_ISA"):
-        os.environ.setdefault("OV_CPU_MAX_ISA", cap)
-    import openvino
-
-    return openvino
 
 
 def part_modules(model: EvqaModel, name: str) -> list[nn.Module]:
@@ -176,41 +162,6 @@ def _decoder_graph(vlm: PreTrainedModel, modules: list[nn.Module]) -> Any:
     inputs = [*tokens, torch.arange(5), torch.arange(2, dtype=torch.int32), *past]
     shapes = [[-1, -1, hidden], [-1, -1], [-1, -1], [-1], [-1], *([-1, heads, -1, width] for _ in past)]
     graph = _trace(partial(_decoder_step, vlm), modules, inputs, shapes)
-    _quantise_weights(graph)
-    return _keep_cache_inside(graph, heads, width)
-
-
-def _keep_cache_inside(graph: Any, heads: int, width: int) -> Any:
-    """Make the keys and values the graph's own state, so that they do not cross its border at every step."""
-    openvino = import_openvino()
-    ops = openvino.opset13
-    parameters, results = graph.get_parameters(), graph.get_results()
-    kept, past = parameters[: len(STEP_INPUTS)], parameters[len(STEP_INPUTS) :]
-    for parameter, name in zip(kept, STEP_INPUTS, strict=True):
-        parameter.set_friendly_name(name)
-        parameter.output(0).get_tensor().set_names({name})
-    batch = ops.gather(ops.shape_of(kept[0], output_type="i64"), ops.constant([0]), ops.constant(0))
-    empty_shape = ops.concat([batch, ops.constant(np.array([heads, 0, width], np.int64))], 0)
-    sinks = []
-    for index, (parameter, result) in enumerate(zip(past, results[2:], strict=True)):
-        info = openvino.op.util.VariableInfo()
-        info.data_shape, info.data_type = parameter.get_partial_shape(), openvino.Type.f32
-        info.variable_id = f"past.{index}"
-        variable = openvino.op.util.Variable(info)
-        state = ops.read_value(ops.broadcast(ops.constant(0.0, np.float32), empty_shape), variable)
-        parameter.output(0).replace(state.output(0))
-        sinks.append(ops.assign(result.input_value(0).get_node(), variable))
-    return openvino.Model([result.input_value(0) for result in results[:2]], sinks, kept, "decoder")
-
-
-def _quantise_weights(graph: Any) -> None:
-    """Store each weight matrix as int8, with a scale for each output: decoding is bound by memory bandwidth."""
-    ops = import_openvino().opset13
-    for node in graph.get_ordered_ops():
-        source = node.input_value(1).get_node() if node.get_type_name() == "MatMul" else None
-        if source is not None and source.get_type_name() == "Constant":
-            weights = source.data
-            scales = np.abs(weights).max(axis=int(node.get_transpose_b()), keepdims=True).clip(min=1e-12) / 127
-            integers = ops.constant(np.rint(weights / scales).astype(np.int8))
-            restored = ops.multiply(ops.convert(integers, np.float32), ops.constant(scales.astype(np.float32)))
-            node.input(1).replace_source_output(restored.output(0))
+    join_products(graph)
+    quantise_weights(graph)
+    return keep_cache_inside(graph, heads, width)

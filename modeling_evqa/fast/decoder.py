@@ -10,8 +10,7 @@ from transformers import PreTrainedModel
 
 from ..decoder_evqa import Pass
 from ..prefixes_evqa import LISTED, Prefix, Tensors, has_photo
-from .conversion import import_openvino
-from .graphs import Graph
+from .graphs import Graph, import_openvino
 
 REMEMBERED_PHOTOS = 4
 

@@ -1,6 +1,8 @@
 """A converted part, compiled for this processor when it is first needed."""
 
 import mmap
+import os
+import sys
 from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -9,7 +11,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from .conversion import import_openvino
+
+@cache
+def import_openvino() -> Any:
+    # Importing OpenVINO reports usage to its makers, unless this module is absent.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    # Its kernels obey oneDNN's cap on the instruction set, and it fails unless it chooses them under the same one.
+    if cap := os.environ.get("ONEDNN_MAX_CPU_ISA"):
+        os.environ.setdefault("OV_CPU_MAX_ISA", cap)
+    import openvino
+
+    return openvino
 
 
 @cache

@@ -19,7 +19,7 @@ def compiled(model):
 @pytest.mark.parametrize("merge_patches", [False, True])
 def test_converted_parts_agree_with_torch(build, photo, tmp_path, monkeypatch, merge_patches):
     """Without int8 weights, so that the two must agree tightly, through every way of branching the cache."""
-    monkeypatch.setattr(conversion, "_quantise_weights", lambda graph: None)
+    monkeypatch.setattr(conversion, "quantise_weights", lambda graph: None)
     monkeypatch.setattr(int8, "prefers_int8", lambda: False)
     model, processor = build(head={"reads_decoder": True})
     model.config.merge_patches = merge_patches
