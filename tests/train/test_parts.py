@@ -3,6 +3,7 @@ from itertools import islice
 import pytest
 import torch
 
+from modeling_evqa.manifest import Manifest
 from modeling_evqa.storage import cache_folder
 from processing.readers import read_records
 from processing.records import Record
@@ -10,6 +11,7 @@ from train import data
 from train.calibration import fit_calibration
 from train.features import Tower, open_towers
 from train.loop import learning_rate_factor
+from train.replies import make_room_for_replies
 from train.settings import TrainSettings
 
 
@@ -92,3 +94,10 @@ def test_a_bad_recipe_is_named(tmp_path, line):
     (tmp_path / "recipe.toml").write_text(line)
     with pytest.raises(ValueError, match=r"recipe\.toml: "):
         TrainSettings.from_recipe(str(tmp_path / "recipe.toml"))
+
+
+@pytest.mark.parametrize(("answer", "refusal_token_id"), [("red", 7), ("None", None)])
+def test_a_taught_none_is_an_answer_and_no_refusal(build, answer, refusal_token_id):
+    (model, processor), manifest = build(), Manifest({}, config={"refusal_token_id": 7})
+    make_room_for_replies(manifest, model.config, processor, [Record("1", "What damage?", "1.jpg", answers=[answer])])
+    assert manifest.config["refusal_token_id"] == refusal_token_id
