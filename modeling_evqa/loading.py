@@ -278,8 +278,8 @@ def _load_compiled(folder: Path, hub: dict[str, Any]) -> Loaded:
     with ThreadPoolExecutor(1) as beside:
         compiled = beside.submit(parts.compile)
         model, processor = load_model(built / "merged" if (built / "merged").exists() else folder)
+        model.runtime = fast.Runtime(model, parts)
         compiled.result()
-    model.runtime = fast.Runtime(model, parts)
     model.read_companions(None if is_plain(folder) else folder / CARD, None)
     return model, processor
 

@@ -1,6 +1,5 @@
 """Converted parts, each standing in for its modules only while their weights are the ones converted."""
 
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from ..prefixes_evqa import LISTED, Prefix, Tensors
 from .conversion import PARTS, part_modules
 from .decoder import CompiledDecoder
 from .graphs import Graph
-from .int8 import Int8Linear, read_layers, with_layers
+from .int8 import read_layers, with_layers
 
 # The towers take bfloat16 where the processor has it; the decoder's token choices need float32.
 DECODER_OPTIONS = {
@@ -34,13 +33,9 @@ class Build:
         }
         self.int8_files = {name: file for name in PARTS if (file := folder / f"{name}.safetensors").exists()}
 
-    @cached_property
-    def int8_layers(self) -> dict[str, dict[str, Int8Linear]]:
-        return {name: read_layers(file) for name, file in self.int8_files.items()}
-
     def compile(self) -> list[Any]:
         """Now, and not when first needed. It needs no model and leaves Python free, so it can run while one loads."""
-        return [self.int8_layers, *(graph.request for graph in self.graphs.values())]
+        return [graph.request for graph in self.graphs.values()]
 
 
 class Runtime:
@@ -50,11 +45,11 @@ class Runtime:
         owners: dict[str, Any] = {"regions": model.detector}
         if "image" in build.int8_files:
             owners["image"] = model.vlm.get_encoder("image")
-        self.int8 = {name: with_layers(owners[name], layers) for name, layers in build.int8_layers.items()}
-        _keep_freed_memory()
+        self.int8 = {name: with_layers(owners[name], read_layers(file)) for name, file in build.int8_files.items()}
         self.parts: dict[str, Any] = {"image": self._encode_image, "regions": self._encode_regions}
         if "decoder" in self.graphs:
             self.parts["decoder"] = CompiledDecoder(model.vlm, self.graphs["decoder"])
+        _keep_freed_memory()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # a copy of the model has other tensors, so it runs on torch
