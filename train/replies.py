@@ -22,7 +22,7 @@ def make_room_for_replies(
     retaught = {answer.lower() for answer in answers}
     kept = {lower: spelling for lower, spelling in processor.answer_spellings.items() if lower not in retaught}
     manifest.processor["answer_spellings"] = kept | special_spellings(answers)
-    if "none" in retaught:  # it is then an answer like any other, and no refusal to doubt
+    if any(answer.startswith("none") for answer in retaught):  # then it is an answer, and no refusal to doubt
         manifest.config["refusal_token_id"] = None
 
     longest = max(_rationale_lengths(records, processor, config.rationale_token_limit), default=0)

@@ -96,7 +96,7 @@ def test_a_bad_recipe_is_named(tmp_path, line):
         TrainSettings.from_recipe(str(tmp_path / "recipe.toml"))
 
 
-@pytest.mark.parametrize(("answer", "refusal_token_id"), [("red", 7), ("None", None)])
+@pytest.mark.parametrize(("answer", "refusal_token_id"), [("red", 7), ("None", None), ("none seen", None)])
 def test_a_taught_none_is_an_answer_and_no_refusal(build, answer, refusal_token_id):
     (model, processor), manifest = build(), Manifest({}, config={"refusal_token_id": 7})
     make_room_for_replies(manifest, model.config, processor, [Record("1", "What damage?", "1.jpg", answers=[answer])])
