@@ -8,17 +8,6 @@ from .outputs_evqa import EvqaGeneration
 PRESENCE_CLAIM = "there is a {}"
 
 
-def denied_things(processor: Any, question: str, rationale: str) -> list[str]:
-    """What the question takes for granted, and the rationale names only to deny."""
-    asked, claimed = processor.propose_phrases([question, rationale])
-    named = processor.with_spans_in(rationale, [{"phrase": phrase.text} for phrase in asked])
-    return [
-        item["phrase"]
-        for item in named
-        if "span" in item and not any(one.start < item["span"][1] and item["span"][0] < one.end for one in claimed)
-    ]
-
-
 def refuted_refusals(
     pipe: Any, photos: Sequence[Any], questions: Sequence[str], generated: EvqaGeneration
 ) -> list[int]:
@@ -28,7 +17,7 @@ def refuted_refusals(
         if generated.choices[row] is not None or answer_ids[0] != pipe.model.config.refusal_token_id:
             continue
         rationale = pipe.processor.decode_rationale(generated.rationale_ids[row])
-        claims = [PRESENCE_CLAIM.format(thing) for thing in denied_things(pipe.processor, questions[row], rationale)]
+        claims = [PRESENCE_CLAIM.format(thing) for thing in pipe.processor.denied_things(questions[row], rationale)]
         if claims and all(check.support > 0.5 for check in pipe.checks([photos[row]] * len(claims), claims)):
             refuted.append(row)
     return refuted

@@ -209,6 +209,13 @@ class EvqaProcessor(Prompts, SavedProcessor):
                 check_text(sentence, "sentence")
         return self.grounding.propose(sentences) if self.grounding else [[] for _ in sentences]
 
+    def denied_things(self, question: str, rationale: str) -> list[str]:
+        """What the question takes for granted, and the rationale names only to deny."""
+        asked, claimed = self.propose_phrases([question, rationale])
+        spans = [span for phrase in asked if (span := find_words(phrase.text, rationale))]
+        denied = [span for span in spans if not any(overlaps(span, (one.start, one.end)) for one in claimed)]
+        return [rationale[start:end] for start, end in denied]
+
     @staticmethod
     def with_spans_in(rationale: str, evidence: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """A span always indexes the rationale, so another sentence's phrase has one only where that repeats it."""

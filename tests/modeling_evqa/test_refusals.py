@@ -2,8 +2,6 @@ from dataclasses import replace
 
 import pytest
 
-from modeling_evqa.refusals_evqa import denied_things
-
 
 @pytest.mark.parametrize(
     ("question", "rationale", "denied"),
@@ -17,7 +15,7 @@ from modeling_evqa.refusals_evqa import denied_things
 def test_only_what_the_question_names_and_the_rationale_denies_is_looked_for_again(
     explain, question, rationale, denied
 ):
-    assert denied_things(explain.processor, question, rationale) == denied
+    assert explain.processor.denied_things(question, rationale) == denied
 
 
 @pytest.mark.parametrize(("agreement", "is_withdrawn"), [(20.0, True), (-20.0, False)])
