@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent
 MAIN, TORCHVISION = ROOT / ".venv", ROOT / ".venv-torchvision"
 TESTED_TORCH = ["torch==2.13.0"]
 TESTED_TORCHVISION = ["torch==2.14.1", "torchvision==0.29.1"]
+IN_PARALLEL = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]  # a file's tests share their models
 
 
 def run(*arguments: str, environment: Path = MAIN, folder: Path | None = ROOT) -> None:
@@ -54,7 +55,7 @@ if sys.argv[1:2] == ["test"]:
     run("ruff", "check")
     run("ruff", "format", "--check")
     run("mypy")
-    run("pytest", "-q", *sys.argv[2:])
+    run("pytest", "-q", *IN_PARALLEL, *sys.argv[2:])
 elif sys.argv[1:2] == ["test-torchvision"]:
     set_up("test")
     set_up_torchvision()

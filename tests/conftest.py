@@ -21,6 +21,8 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory(prefix="evqa-tests-")
     os.environ["HF_ASSETS_CACHE"] = folder.name
     os.environ["ACCELERATE_MIXED_PRECISION"] = "no"  # so that runs agree closely on a processor with bfloat16 too
+    if hasattr(config, "workerinput"):  # pytest-xdist has a process on each core already
+        os.environ["OMP_NUM_THREADS"] = "1"
     config.add_cleanup(folder.cleanup)
 
 
