@@ -46,9 +46,11 @@ def find_clues(
         if len(asked) < max(FEWEST_RECORDS, SMALLEST_SHARE * len(records)):
             continue
         asked = random.Random(seed).sample(asked, min(len(asked), MOST_RECORDS))
+        answers = [main_answer(record) or "" for record in asked]
+        if len(set(answers)) < 2:
+            continue
         things = _candidates(asked, replies)
         log_odds = np.array([presence(record, things) for record in asked])  # (records, things)
-        answers = [main_answer(record) or "" for record in asked]
         if telling := telling_things(dict(zip(things, log_odds.T, strict=True)), answers):
             clues[key] = telling
     return clues

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from modeling_evqa.check_evqa import check_question
+from modeling_evqa.looking_evqa import question_key
 from processing.records import Record
 from processing.tagger_evqa import shipped_tagger
 
@@ -72,9 +73,9 @@ def general_replies(records: Sequence[Record], reply: Reply, seed: int) -> list[
         for scene in scenes[::2]
         if sentences
     ]
-    taught = {" ".join(record.question.lower().split()) for record in records}
+    taught = {question_key(record.question) for record in records}
     replies = scenes + reply(asked) + [replace(record, rationales=[]) for record in reply(checks)]
-    return [record for record in replies if record.answers and record.question.lower() not in taught]
+    return [record for record in replies if record.answers and question_key(record.question) not in taught]
 
 
 def _further_questions(sentence: str, generator: random.Random) -> list[str]:
