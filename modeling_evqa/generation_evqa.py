@@ -82,16 +82,18 @@ def _options(live: list[tuple[int, Beam]], log_probs: torch.Tensor, search: Sear
 def ending_log_probs(prompt: Context, endings: Sequence[Sequence[list[int]]], end_id: int) -> list[list[float]]:
     """For each row, the log-probability that it goes on with each of its endings, and then ends."""
     first_log_probs = prompt.logits.float().log_softmax(-1)
-    flat = [(row, ids) for row, own in enumerate(endings) for ids in own]
-    totals: list[list[float]] = [[] for _ in endings]
+    flat = [(row, place, ids) for row, own in enumerate(endings) for place, ids in enumerate(own)]
+    flat.sort(key=lambda ending: len(ending[2]))  # like lengths together, for less padding
+    totals = [[0.0] * len(own) for own in endings]
     for start in range(0, len(flat), ENDINGS_AT_ONCE):
-        rows, some = zip(*flat[start : start + ENDINGS_AT_ONCE], strict=True)
+        rows, places, some = zip(*flat[start : start + ENDINGS_AT_ONCE], strict=True)
         ids, mask = pad_rows(some, prompt.rows.device, side="right")
         logits = prompt.select(ids.new_tensor(rows)).read(ids, mask, scored=mask).logits
         targets = ids.new_tensor([token for ending in some for token in [*ending[1:], end_id]])
         losses = torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none")
-        for row, ending, own in zip(rows, some, losses.split([len(ending) for ending in some]), strict=True):
-            totals[row].append(float(first_log_probs[row, ending[0]] - own.sum()))
+        by_ending = losses.split([len(ending) for ending in some])
+        for row, place, ending, own in zip(rows, places, some, by_ending, strict=True):
+            totals[row][place] = float(first_log_probs[row, ending[0]] - own.sum())
     return totals
 
 
