@@ -17,7 +17,7 @@ from ..modeling_evqa import EvqaModel
 
 LARGEST_WEIGHT = 63  # seven bits, since AVX2 adds pairs of products in sixteen
 LARGEST_INPUT, INPUT_ZERO = 127, 128  # the kernel takes unsigned bytes
-LAYER_TENSORS = ("integers", "scales", "smoothing", "bias")
+LAYER_TENSORS = ("integers", "sums", "scales", "smoothing", "bias")
 
 
 def takes_int8_towers(model: EvqaModel) -> bool:
@@ -57,7 +57,8 @@ def quantise(owner: nn.Module, tower: nn.Module, run: Callable[[], Any], file: P
         weight = layer.weight * smoothing
         scales = weight.abs().amax(1).clamp(min=1e-9) / LARGEST_WEIGHT
         integers = (weight / scales[:, None]).round().to(torch.int8)
-        for kind, tensor in zip(LAYER_TENSORS, (integers, scales, smoothing, layer.bias), strict=True):
+        sums = integers.sum(1, dtype=torch.int32)  # stored, since they would cost each start half a second
+        for kind, tensor in zip(LAYER_TENSORS, (integers, sums, scales, smoothing, layer.bias), strict=True):
             tensors[f"{name}.{kind}"] = tensor
 
     layers = {layer for layer in tower.modules() if isinstance(layer, nn.Linear)}
@@ -71,12 +72,17 @@ def quantise(owner: nn.Module, tower: nn.Module, run: Callable[[], Any], file: P
 
 class Int8Linear(nn.Module):
     def __init__(
-        self, integers: torch.Tensor, scales: torch.Tensor, smoothing: torch.Tensor, bias: torch.Tensor
+        self,
+        integers: torch.Tensor,
+        sums: torch.Tensor,
+        scales: torch.Tensor,
+        smoothing: torch.Tensor,
+        bias: torch.Tensor,
     ) -> None:
         super().__init__()
         self.packed = torch.ops.onednn.qlinear_prepack(integers, None)
         self.scales, self.zero_points = scales / LARGEST_INPUT, torch.zeros(len(scales), dtype=torch.long)
-        self.offsets = -INPUT_ZERO * integers.sum(1, dtype=torch.int32) * self.scales  # takes that zero out again
+        self.offsets = -INPUT_ZERO * sums * self.scales  # takes that zero out again
         self.shrinking, self.bias = 1 / smoothing, bias.clone()  # a copy, so that the file can be let go
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
