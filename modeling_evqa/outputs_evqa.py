@@ -1,5 +1,6 @@
 """What `EvqaModel.forward` and `EvqaModel.generate` return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -57,3 +58,9 @@ class EvqaGeneration:
     def rationale_ids(self) -> list[list[int]]:
         """Each row's best."""
         return [beams[0].ids if beams else [] for beams in self.rationales]
+
+    def replace_rows(self, rows: Sequence[int], others: "EvqaGeneration") -> None:
+        """`others` has an entry for each of `rows`."""
+        for name, values in vars(self).items():
+            for row, value in zip(rows, getattr(others, name), strict=True):
+                values[row] = value

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -124,10 +123,11 @@ class EvqaPipeline(Pipeline):
         with self._lock:
             candidates = self.processor.encode_candidates([row["candidates"] or [] for row in rows])
             findings = self.findings(photos, questions)
-            generate = partial(self.generate, photos, questions, findings, candidates=candidates, **generate_kwargs)
-            generated = generate()
+            generated = self.generate(photos, questions, findings, candidates=candidates, **generate_kwargs)
             if refuted := refuted_refusals(self, photos, questions, generated):
-                generated = generate(must_answer=refuted)
+                again = [[values[row] for row in refuted] for values in (photos, questions, findings)]
+                answered = self.generate(*again, must_answer=range(len(refuted)), **generate_kwargs)
+                generated.replace_rows(refuted, answered)
             beams = [[self.processor.decode_rationale(beam.ids) for beam in own] for own in generated.rationales]
             checks = best_supported(self.checks, photos, beams)
             results = []
@@ -213,6 +213,14 @@ class EvqaPipeline(Pipeline):
         return [item for sighting in self.look([photo], [text])[0] for item in sighting.evidence(threshold)]
 
     # Other questions about a photo
+
+    def prepare(self, image: Any) -> None:
+        """Encode a photo ahead of its first question, such as while someone types it."""
+        photo = self.processor.load_photo(image)
+        with self._lock, self.device_placement():
+            self.memory.prefixes([photo])
+            if self.model.grounder is not None:
+                self.memory.regions([photo])
 
     def ground(self, image: Any, text: str, threshold: float | None = None) -> list[Result]:
         """Evidence for any sentence, such as another system's rationale. Spans index `text`."""

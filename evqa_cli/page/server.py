@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ from processing.limits_evqa import check_text
 from processing.marks_evqa import PALETTE
 
 from .forms import Form
+from .model import SharedModel
 from .queue import Queue
 from .views import View, counts_view, photo_view, queue_view, reliance_view
 
@@ -55,7 +54,7 @@ class Question:
 
 
 def build_server(queue: Queue, load_model: Callable[[], Any]) -> Any:
-    """`load_model` returns the pipeline, and is first called when the user adds a photo or asks a question."""
+    """`load_model` returns the pipeline, and is not called while the user only reviews."""
     server = gr.Server(openapi_url=None)
     server.middleware("http")(_only_from_the_page)
     for kind in (ValueError, OSError):
@@ -63,15 +62,10 @@ def build_server(queue: Queue, load_model: Callable[[], Any]) -> Any:
     server.get("/")(lambda: FileResponse(STATIC / "index.html"))
     server.mount("/page", StaticFiles(directory=STATIC))
     lock = threading.Lock()  # of the queue; it is never held while the model runs
-    _add_queue_routes(server, queue, lock)
-    model, model_lock = cache(load_model), threading.Lock()  # so that two first calls load one model
-
-    def load_early() -> None:
-        with model_lock, suppress(Exception):  # the first question tries again, and shows the cause
-            model()
-
-    _add_photo_routes(server, queue, lock, load_early)
-    _add_model_routes(server, queue, lock, model, model_lock)
+    model = SharedModel(load_model)
+    _add_queue_routes(server, queue, lock, model)
+    _add_photo_routes(server, queue, lock, model)
+    _add_model_routes(server, queue, lock, model)
     return server
 
 
@@ -86,10 +80,12 @@ async def _only_from_the_page(request: Request, respond: Callable[[Request], Awa
     return response
 
 
-def _add_queue_routes(server: Any, queue: Queue, lock: threading.Lock) -> None:
+def _add_queue_routes(server: Any, queue: Queue, lock: threading.Lock, model: SharedModel) -> None:
     @server.post("/review/start")
-    def start() -> View:
+    def start(afterwards: BackgroundTasks) -> View:
         with lock:
+            if not queue.items:  # with nothing to review, a question comes next
+                afterwards.add_task(model.get_ready)
             return queue_view(queue, queue.current) | {"palette": PALETTE}
 
     @server.post("/review/open")
@@ -123,7 +119,7 @@ def _add_queue_routes(server: Any, queue: Queue, lock: threading.Lock) -> None:
             return queue_view(queue, edit.id)
 
 
-def _add_photo_routes(server: Any, queue: Queue, lock: threading.Lock, load_early: Callable[[], None]) -> None:
+def _add_photo_routes(server: Any, queue: Queue, lock: threading.Lock, model: SharedModel) -> None:
     @server.get("/review/photo/{key}")
     def photo(key: str) -> Response:
         content, _ = queue.photos.preview(queue.photos.source(key))
@@ -132,7 +128,9 @@ def _add_photo_routes(server: Any, queue: Queue, lock: threading.Lock, load_earl
     def add_photo(content: bytes, name: str) -> View:
         with lock:
             in_use = [image for item in queue.items.values() if (image := item.result.record.image)]
-            return photo_view(queue, queue.photos.add(content, name, in_use))
+            source = queue.photos.add(content, name, in_use)
+            model.expect(queue.photos.image(source))
+            return photo_view(queue, source)
 
     @server.post("/review/upload")
     async def upload(request: Request, name: str, afterwards: BackgroundTasks) -> View:
@@ -141,19 +139,17 @@ def _add_photo_routes(server: Any, queue: Queue, lock: threading.Lock, load_earl
             content += chunk
             if len(content) > MAX_UPLOAD_BYTES:
                 raise ValueError(f"{name}: larger than the limit of {MAX_UPLOAD_BYTES // 2**20} MB")
-        afterwards.add_task(load_early)  # while the user types a question
+        afterwards.add_task(model.get_ready)  # while the user types a question
         return await run_in_threadpool(add_photo, bytes(content), name)
 
 
-def _add_model_routes(
-    server: Any, queue: Queue, lock: threading.Lock, model: Callable[[], Any], model_lock: threading.Lock
-) -> None:
+def _add_model_routes(server: Any, queue: Queue, lock: threading.Lock, model: SharedModel) -> None:
     @server.post("/review/ask")
     def ask(asked: Question) -> View:
         """A question that the photo has already keeps its record, and the model's answer is only told."""
         question, source = check_text(asked.question), queue.photos.source(asked.photo)
-        with model_lock:
-            answered = model()(queue.photos.image(source), question)
+        with model.in_turn() as explain:
+            answered = explain(queue.photos.image(source), question)
         with lock:
             known = queue.find(source, question)
             item = known or queue.add(source, question, answered)
@@ -166,6 +162,6 @@ def _add_model_routes(
         source, form = queue.photo_of(item), edit.form
         evidence = [{"phrase": thing.phrase, "box": list(box)} for thing in form.things for box in thing.boxes]
         result = {"answer": check_text(form.answer, "answer"), "rationale": form.rationale, "evidence": evidence}
-        with model_lock:
-            drops = model().reliance(queue.photos.image(source), item.result.record.question, result)
+        with model.in_turn() as explain:
+            drops = explain.reliance(queue.photos.image(source), item.result.record.question, result)
         return reliance_view(drops, form, photo_view(queue, source)["size"])

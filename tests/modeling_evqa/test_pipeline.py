@@ -45,6 +45,10 @@ def test_a_photo_is_encoded_once_by_its_content(explain, photo, tmp_path):
     shutil.copy(photo.with_name("1.png"), copy)
     explain(copy, "A dog?", ground_on="question")
     assert passes == [1, 1, 1, 1]
+    explain.prepare(photo.with_name("2.png"))
+    assert len(passes) == 6
+    explain(photo.with_name("2.png"), "A dog?", ground_on="question")
+    assert len(passes) == 6
 
 
 def test_candidates_and_given_answers(explain, photo):

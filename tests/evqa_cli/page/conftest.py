@@ -41,10 +41,17 @@ class ScriptedPipeline:
         self.may_answer = threading.Event()
         self.may_answer.set()
         self.loads = 0
+        self.prepared = []
+        self.is_loaded, self.has_prepared = threading.Event(), threading.Event()
 
     def load(self):
         self.loads += 1
+        self.is_loaded.set()
         return self
+
+    def prepare(self, image):
+        self.prepared.append(image)
+        self.has_prepared.set()
 
     def __call__(self, image, question):
         assert self.may_answer.wait(60)
