@@ -125,8 +125,13 @@ class EvqaPipeline(Pipeline):
             findings = self.findings(photos, questions)
             generated = self.generate(photos, questions, findings, candidates=candidates, **generate_kwargs)
             if refuted := refuted_refusals(self, photos, questions, generated):
-                again = [[values[row] for row in refuted] for values in (photos, questions, findings)]
-                answered = self.generate(*again, must_answer=range(len(refuted)), **generate_kwargs)
+                answered = self.generate(
+                    [photos[row] for row in refuted],
+                    [questions[row] for row in refuted],
+                    [findings[row] for row in refuted],
+                    must_answer=range(len(refuted)),
+                    **generate_kwargs,
+                )
                 generated.replace_rows(refuted, answered)
             beams = [[self.processor.decode_rationale(beam.ids) for beam in own] for own in generated.rationales]
             checks = best_supported(self.checks, photos, beams)

@@ -22,10 +22,11 @@ def test_only_what_the_question_names_and_the_rationale_denies_is_looked_for_aga
 def test_a_refusal_is_withdrawn_where_the_check_finds_the_thing(explain, photo, monkeypatch, agreement, is_withdrawn):
     refusal = explain.processor.answer_ids("none")
     explain.model.config.refusal_token_id = refusal[0]
-    generate = explain.generate
+    generate, sizes = explain.generate, []
 
     def refusing(*arguments, **options):
         generated = generate(*arguments, **options)
+        sizes.append(len(generated.answer_ids))
         for row, beams in enumerate(generated.rationales):
             if row not in options.get("must_answer", ()):
                 generated.answer_ids[row] = refusal
@@ -36,5 +37,5 @@ def test_a_refusal_is_withdrawn_where_the_check_finds_the_thing(explain, photo, 
     monkeypatch.setattr(explain, "generate", refusing)
     monkeypatch.setattr(explain, "checks", lambda *rows: [replace(one, agreement=agreement) for one in checks(*rows)])
     other, dog = explain(photo, ["Where is the cat?", "Where is the dog?"])
-    assert other["answer"] == "none"
+    assert other["answer"] == "none" and sizes == ([2, 1] if is_withdrawn else [2])
     assert (dog["answer"] != "none") == is_withdrawn
