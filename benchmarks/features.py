@@ -21,7 +21,7 @@ from processing.readers import read_records
 from processing.records import Record
 from processing.synthesis import write_records
 
-TYPING_SECONDS = 5
+PAUSE_SECONDS = 5  # to choose a photo, and again to type a question
 
 
 @contextmanager
@@ -62,10 +62,15 @@ def python(data: Path, records: list[Record], scratch: Path) -> None:
     Image.open(record.image or "").resize((6000, 4000)).save(scratch / "large.jpg")
     with timing("A new photo of 24 megapixels"):
         explain(scratch / "large.jpg", record.question)
-    larger = load_pipeline("HuggingFaceTB/SmolVLM-500M-Instruct")
-    larger(first.image, first.question)
-    with timing("A new photo, with SmolVLM-500M"):
-        larger(record.image, record.question)
+    others = {
+        "with SmolVLM-500M": {"model": "HuggingFaceTB/SmolVLM-500M-Instruct"},
+        "on plain torch, as transformers.pipeline runs it": {"dtype": "float32"},
+    }
+    for name, options in others.items():
+        other = load_pipeline(**options)
+        other(first.image, first.question)
+        with timing(f"A new photo, {name}"):
+            other(record.image, record.question)
 
 
 def commands(data: Path, records: list[Record], scratch: Path) -> None:
@@ -99,11 +104,13 @@ def page(data: Path, records: list[Record], scratch: Path) -> None:
         with timing(f"evqa review, {count:,}: until the first result"), serving("review", file) as client:
             client.post("/review/start").raise_for_status()
     with serving("demo", "--records", scratch / "saved.jsonl") as client:
+        client.post("/review/start").raise_for_status()
+        time.sleep(PAUSE_SECONDS)
         for name, record in (("first", records[0]), ("second", records[-1])):
             content = Path(record.image or "").read_bytes()
             key = client.post("/review/upload", params={"name": f"{name}.jpg"}, content=content).json()["key"]
-            time.sleep(TYPING_SECONDS)
-            with timing(f"The page's {name} answer, asked {TYPING_SECONDS} s after its photo is added"):
+            time.sleep(PAUSE_SECONDS)
+            with timing(f"The page's {name} answer, asked {PAUSE_SECONDS} s after its photo is added"):
                 client.post("/review/ask", json={"photo": key, "question": record.question}).raise_for_status()
 
 
